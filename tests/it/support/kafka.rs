@@ -1,0 +1,161 @@
+//! Topics and consumer groups on the shared broker.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::wait::PATIENCE;
+use super::{Producer, Record, stack_variable, unique, wait_for, wait_until};
+
+/// The in-process broker has no admin API. It makes a topic when asked about it, always of this size.
+const MOCK_PARTITIONS: i32 = 4;
+
+static ADMIN: LazyLock<AdminClient<DefaultClientContext>> =
+    LazyLock::new(|| client_config().create().expect("create a Kafka admin client"));
+
+/// True where `scripts/with-stack` had to fall back on librdkafka's in-process broker.
+pub fn is_mock_broker() -> bool {
+    std::env::var_os("STACK_MOCK_KAFKA").is_some()
+}
+
+pub(super) fn client_config() -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", stack_variable("KAFKA_BOOTSTRAP_SERVERS"));
+    config
+}
+
+/// Makes topics, and deletes them and the groups it was told about when dropped.
+#[derive(Default)]
+pub(super) struct Kafka {
+    topics: Mutex<Vec<String>>,
+    groups: Mutex<Vec<String>>,
+}
+
+impl Kafka {
+    pub fn create_topic(&self, partitions: i32, settings: &[(&str, &str)]) -> Topic {
+        let name = unique("topic");
+        let topic = if is_mock_broker() {
+            assert!(partitions <= MOCK_PARTITIONS, "{partitions} partitions need Apache Kafka");
+            Topic { name, partitions: MOCK_PARTITIONS }
+        } else {
+            let empty = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
+            let wanted = settings.iter().fold(empty, |topic, (key, value)| topic.set(key, value));
+            let results = block_on(ADMIN.create_topics([&wanted], &admin_options())).expect("reach Kafka");
+            assert!(results.iter().all(Result::is_ok), "could not create a topic: {results:?}");
+            Topic { name, partitions }
+        };
+        self.topics.lock().unwrap().push(topic.name.clone());
+        topic.wait_until_served();
+        topic
+    }
+
+    pub fn delete_group_later(&self, group: String) {
+        self.groups.lock().unwrap().push(group);
+    }
+}
+
+impl Drop for Kafka {
+    /// Best effort: a group may never have formed, or may still list a member that was killed.
+    fn drop(&mut self) {
+        if is_mock_broker() {
+            return;
+        }
+        for topic in self.topics.get_mut().unwrap() {
+            let _ = block_on(ADMIN.delete_topics(&[topic], &admin_options()));
+        }
+        for group in self.groups.get_mut().unwrap() {
+            let _ = block_on(ADMIN.delete_groups(&[group], &admin_options()));
+        }
+    }
+}
+
+/// Displays as its name.
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: String,
+    pub partitions: i32,
+}
+
+impl Topic {
+    /// Returns once the broker has every record.
+    pub fn send(&self, records: impl IntoIterator<Item = impl Into<Record>>) {
+        self.producer(&[]).send(records);
+    }
+
+    /// A producer with these librdkafka settings, such as `("compression.type", "zstd")`.
+    pub fn producer(&self, settings: &[(&str, &str)]) -> Producer {
+        Producer::new(&self.name, settings)
+    }
+
+    /// The offset after the last record, for each partition.
+    pub fn end_offsets(&self) -> Vec<i64> {
+        let end_of = |partition| wait_for("a partition's end offset", || self.end_offset(partition));
+        self.partition_ids().map(end_of).collect()
+    }
+
+    /// What Kafka holds for `group`, for each partition.
+    pub fn group_offsets(&self, group: &str) -> Vec<Option<i64>> {
+        let consumer = consumer_in(group);
+        let partitions = self.partitions_at(Offset::Invalid);
+        let committed =
+            wait_for("the group's offsets", || consumer.committed_offsets(partitions.clone(), PATIENCE).ok());
+        committed.elements().iter().map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)).collect()
+    }
+
+    /// Commits `offset` on every partition, for a group that has no members.
+    pub fn set_group_offsets(&self, group: &str, offset: i64) {
+        let consumer = consumer_in(group);
+        let offsets = self.partitions_at(Offset::Offset(offset));
+        wait_until("Kafka to accept a commit", || consumer.commit(&offsets, CommitMode::Sync).is_ok());
+    }
+
+    fn partition_ids(&self) -> Range<i32> {
+        0..self.partitions
+    }
+
+    fn partitions_at(&self, offset: Offset) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        for partition in self.partition_ids() {
+            list.add_partition_offset(&self.name, partition, offset).expect("a valid offset");
+        }
+        list
+    }
+
+    fn end_offset(&self, partition: i32) -> Option<i64> {
+        ADMIN.inner().fetch_watermarks(&self.name, partition, Duration::from_secs(1)).ok().map(|(_, end)| end)
+    }
+
+    /// The controller confirms a topic a moment before the broker serves it.
+    fn wait_until_served(&self) {
+        wait_until("the broker to list a new topic", || {
+            let metadata = ADMIN.inner().fetch_metadata(Some(&self.name), PATIENCE).expect("reach Kafka");
+            metadata.topics().iter().any(|topic| topic.partitions().len() == self.partition_ids().len())
+        });
+        self.end_offsets();
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.name)
+    }
+}
+
+/// It never subscribes, so it does not join the group.
+fn consumer_in(group: &str) -> BaseConsumer {
+    client_config().set("group.id", group).set("enable.auto.commit", "false").create().expect("create a consumer")
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE))
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().build().expect("start a runtime").block_on(future)
+}

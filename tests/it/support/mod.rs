@@ -1,0 +1,35 @@
+//! The harness for the integration tests, the demo and the benchmarks. It drives the binary as a user would,
+//! against the servers of `scripts/stack`. Every call blocks, and panics with a reason when it fails.
+
+// Each program that includes this module uses another part of it.
+#![allow(dead_code, unused_imports)]
+
+mod database;
+mod kafka;
+mod metrics;
+mod process;
+mod producer;
+mod proxy;
+mod wait;
+mod world;
+
+pub use database::Database;
+pub use kafka::{Topic, is_mock_broker};
+pub use metrics::{Metrics, Sample};
+pub use nix::sys::signal::Signal;
+pub use process::Process;
+pub use producer::{Producer, Record};
+pub use proxy::Proxy;
+pub use wait::{wait_for, wait_for_value, wait_until, wait_within};
+pub use world::{Sink, World};
+
+/// A variable that `scripts/stack up` exports.
+pub fn stack_variable(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: use make, or first run eval \"$(scripts/stack up)\""))
+}
+
+/// A name that no other test has, in this run or an earlier one.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}_{:012x}", fastrand::u64(..1 << 48))
+}
