@@ -1,3 +1,19 @@
 //! The integration tests: the binary against real Apache Kafka and PostgreSQL. One file a topic.
+//!
+//! A test that librdkafka's in-process broker cannot serve has a name that ends in `on_apache_kafka`.
 
+mod orders;
 mod support;
+
+mod column_types;
+mod config_errors;
+mod dead_letters;
+mod failures;
+mod fence;
+mod group_offsets;
+mod latency;
+mod lifecycle;
+mod main_job;
+mod migrations;
+mod replicas;
+mod start;

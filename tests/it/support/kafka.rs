@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
@@ -22,6 +23,19 @@ static ADMIN: LazyLock<AdminClient<DefaultClientContext>> =
 /// True where `scripts/with-stack` had to fall back on librdkafka's in-process broker.
 pub fn is_mock_broker() -> bool {
     std::env::var_os("STACK_MOCK_KAFKA").is_some()
+}
+
+/// What Kafka's own `kafka-consumer-groups --describe --state` prints.
+pub fn describe_group(group: &str) -> String {
+    let output = Command::new("java")
+        .args(["-XX:TieredStopAtLevel=1", "-cp", &stack_variable("STACK_KAFKA_CLASSPATH")])
+        .arg("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand")
+        .args(["--bootstrap-server", &stack_variable("KAFKA_BOOTSTRAP_SERVERS")])
+        .args(["--describe", "--state", "--group", group])
+        .output()
+        .expect("run java");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 pub(super) fn client_config() -> ClientConfig {

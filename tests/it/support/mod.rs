@@ -14,7 +14,7 @@ mod wait;
 mod world;
 
 pub use database::Database;
-pub use kafka::{Topic, is_mock_broker};
+pub use kafka::{Topic, describe_group, is_mock_broker};
 pub use metrics::{Metrics, Sample};
 pub use nix::sys::signal::Signal;
 pub use process::Process;

@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::kafka::Kafka;
-use super::{Database, Process, Topic, unique};
+use super::{Database, Process, Proxy, Topic, unique};
 
 const SERVICE_FILE: &str = r#"sinks = "sinks"
 
@@ -96,6 +96,11 @@ impl World {
 
     pub fn spawn(&self, arguments: &[&str]) -> Process {
         Process::spawn(&mut self.command(arguments))
+    }
+
+    /// Like `spawn`, with Postgres reached through `proxy`.
+    pub fn spawn_through(&self, proxy: &Proxy, arguments: &[&str]) -> Process {
+        Process::spawn(self.command(arguments).env("DATABASE_URL", self.db.url_through(proxy.address())))
     }
 
     /// Starts the service, and waits until it is ready.
