@@ -45,7 +45,8 @@ kafka_format() {
     local cluster_id
     cluster_id=$(head -c 16 /dev/urandom | base64 | tr -d = | tr /+ AB)
     "${kafka_java[@]}" kafka.tools.StorageTool format --config "$kafka_dir/server.properties" \
-        --cluster-id "$cluster_id" >"$kafka_dir/log" 2>&1 || die_with_log "could not format Kafka's storage" "$kafka_dir/log"
+        --cluster-id "$cluster_id" >"$kafka_dir/log" 2>&1 ||
+        die_with_log "could not format Kafka's storage" "$kafka_dir/log"
 }
 
 kafka_pid() { live_pid "$kafka_dir/pid" "$kafka_dir"; }

@@ -21,7 +21,8 @@ as_postgres() {
 # Debian and Red Hat keep the server's binaries off PATH.
 find_postgres_bin() {
     local initdb
-    initdb=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb | grep -vF '*' | sort -V | tail -n 1)
+    initdb=$({ compgen -G '/usr/lib/postgresql/*/bin/initdb' || compgen -G '/usr/pgsql-*/bin/initdb'; } |
+        sort -V | tail -n 1)
     [[ -n $initdb ]] || initdb=$(command -v initdb) || return 1
     dirname "$(realpath "$initdb")"
 }
@@ -49,7 +50,8 @@ postgres_create() {
 
 # Asked as the server's own user: in a container, root may not see into other users' processes.
 postgres_pid() {
-    as_postgres bash -c "$(declare -f live_pid); live_pid \"\$@\"" - "$postgres_dir/data/postmaster.pid" "$postgres_dir/data"
+    local data=$postgres_dir/data
+    as_postgres bash -c "$(declare -f live_pid); live_pid \"\$@\"" - "$data/postmaster.pid" "$data"
 }
 
 postgres_ctl() {
