@@ -1,13 +1,16 @@
 //! The service file: what every sink in a process shares.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use super::Secret;
+use super::error::Checked;
+use super::field::Field;
+use super::section::Section;
+use super::table_name::read_identifier;
+use super::{KafkaProperties, Secret, kafka_properties, sink};
 
-/// librdkafka settings by name. Any value may be a credential.
-pub type KafkaProperties = BTreeMap<String, Secret>;
+const DEFAULT_SINKS_FOLDER: &str = "sinks";
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceConfig {
@@ -30,4 +33,59 @@ pub struct PostgresConfig {
     /// Where the service keeps its own state. Taken as written, case included.
     pub schema: String,
     pub max_connections: usize,
+}
+
+pub(super) fn read(file: Field<'_>) -> Checked<ServiceConfig> {
+    Section::read(file, |service| {
+        let sinks_folder = service.or("sinks", beside(file, DEFAULT_SINKS_FOLDER), read_path);
+        let kafka = service.nested("kafka", read_kafka);
+        let postgres = service.nested("postgres", read_postgres);
+        let http_listen = service.nested("http", |http| http.or("listen", DEFAULT_LISTEN, read_address));
+        service.optional("defaults", sink::check_defaults);
+        Some(ServiceConfig {
+            sinks_folder: sinks_folder?,
+            kafka: kafka?,
+            postgres: postgres?,
+            http_listen: http_listen?,
+        })
+    })
+}
+
+/// Apart from `read`, so that the sink files are checked even when another key of the service file is wrong.
+pub(super) fn sinks_folder(file: Field<'_>) -> Checked<PathBuf> {
+    file.get("sinks").map_or_else(|| Ok(beside(file, DEFAULT_SINKS_FOLDER)), read_path)
+}
+
+fn read_path(field: Field<'_>) -> Checked<PathBuf> {
+    Ok(beside(field, &field.text()?))
+}
+
+fn beside(field: Field<'_>, path: &str) -> PathBuf {
+    field.place().file.with_file_name(path)
+}
+
+fn read_kafka(kafka: &mut Section<'_>) -> Option<KafkaConfig> {
+    let servers = kafka.required("bootstrap_servers", r#"under [kafka], set it to "HOST:PORT""#, |servers| {
+        servers.distinct(Field::text)
+    });
+    let mirror_offsets = kafka.or("mirror_offsets", true, Field::flag);
+    let properties = kafka_properties::read(kafka);
+    Some(KafkaConfig {
+        bootstrap_servers: servers?.join(","),
+        mirror_offsets: mirror_offsets?,
+        properties: properties?,
+    })
+}
+
+fn read_postgres(postgres: &mut Section<'_>) -> Option<PostgresConfig> {
+    let url = postgres.required("url", r#"under [postgres], set it to "postgres://USER@HOST/DATABASE""#, Field::text);
+    let schema = postgres.or("schema", "pgratchet".to_owned(), read_identifier);
+    let max_connections = postgres.or("max_connections", 16, |field| field.integer(1..=10_000));
+    Some(PostgresConfig { url: url?.into(), schema: schema?, max_connections: max_connections? })
+}
+
+fn read_address(field: Field<'_>) -> Checked<SocketAddr> {
+    field.convert(r#"an IP address and a port, such as "127.0.0.1:9464" or "[::]:9464""#, |text| {
+        text.replace("localhost:", "127.0.0.1:").parse().ok()
+    })
 }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{KafkaProperties, TableConfig};
+use super::error::{Checked, ConfigErrors, Place};
+use super::field::Field;
+use super::section::Section;
+use super::{KafkaProperties, TableConfig, kafka_properties, table};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SinkConfig {
@@ -16,6 +19,7 @@ pub struct SinkConfig {
     pub generation: i32,
     /// `group_id` or `pgratchet.NAME`, with `.gN` added from generation 2 on.
     pub group_id: String,
+    /// The sink's own, which go over the service's.
     pub kafka_properties: KafkaProperties,
     pub batch: BatchLimits,
     pub limits: RecordLimits,
@@ -74,4 +78,130 @@ pub struct RecordLimits {
 pub enum Retention {
     Forever,
     For(Duration),
+}
+
+const MIB: usize = 1 << 20;
+const KEY_FORMATS: &[(&str, KeyFormat)] = &[
+    ("string", KeyFormat::String),
+    ("json", KeyFormat::Json),
+    ("int32", KeyFormat::Int32),
+    ("int64", KeyFormat::Int64),
+    ("bytes", KeyFormat::Bytes),
+];
+const ENVELOPES: &[(&str, Envelope)] = &[
+    ("none", Envelope::None),
+    ("connect", Envelope::Connect),
+    ("debezium", Envelope::Debezium),
+    ("cloudevents", Envelope::CloudEvents),
+];
+const TRUNCATES: &[(&str, Truncates)] = &[("halt", Truncates::Halt), ("skip", Truncates::Skip)];
+
+/// `file` has inherited `[defaults]` already.
+pub(super) fn read(name: &str, file: Field<'_>) -> Checked<SinkConfig> {
+    let mut errors = ConfigErrors::default();
+    errors.note(check_name(name).map_err(|problem| Place::of_file(&file.place().file).error(problem)));
+    let sink = errors.note(Section::read(file, |sink| read_keys(name, sink)));
+    errors.or_value(sink)
+}
+
+/// `[defaults]` is a sink file that may leave anything out.
+pub(super) fn check_defaults(defaults: Field<'_>) -> Checked<()> {
+    let errors = Section::read(defaults, |sink| read_keys("", sink)).err().unwrap_or_default();
+    errors.without_omissions().or_value(Some(()))
+}
+
+fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
+    let topics = sink.required("topic", r#"add topic = "NAME" above the first [[table]]"#, |f| f.distinct(read_topic));
+    sink.optional("format", |field| field.choice(&[("json", ())]));
+    let key_format = sink.or("key_format", KeyFormat::String, |field| field.choice(KEY_FORMATS));
+    let envelope = sink.or("envelope", Envelope::None, |field| field.choice(ENVELOPES));
+    let truncates = sink.or("truncates", Truncates::Halt, |field| field.choice(TRUNCATES));
+    let start = sink.or("start", Start::Earliest, Start::read);
+    let generation = sink.or("generation", 1, |field| field.integer(1..=i32::MAX));
+    let group_id = sink.or("group_id", format!("pgratchet.{name}"), Field::text);
+    let kafka_properties = sink.nested("kafka", kafka_properties::read);
+    let batch = sink.nested("batch", BatchLimits::read);
+    let limits = sink.nested("limits", RecordLimits::read);
+    let tables = sink.required("table", table::ADD_A_BLOCK, |blocks| table::read_all(blocks, envelope));
+    Some(SinkConfig {
+        name: name.to_owned(),
+        topics: topics?,
+        key_format: key_format?,
+        envelope: envelope?,
+        truncates: truncates?,
+        start: start?,
+        generation: generation?,
+        group_id: if generation? == 1 { group_id? } else { format!("{}.g{}", group_id?, generation?) },
+        kafka_properties: kafka_properties?,
+        batch: batch?,
+        limits: limits?,
+        tables: tables?,
+    })
+}
+
+fn check_name(name: &str) -> Result<(), &'static str> {
+    if !is_kafka_name(name, 100) || name.starts_with('-') {
+        return Err("a sink's name is up to 100 of A-Z a-z 0-9 . _ - and does not start with -; rename the file");
+    }
+    match name.rsplit_once(".g") {
+        Some((_, generation)) if generation.parse::<u32>().is_ok() => {
+            Err("a name that ends in .g and a number would share a later generation's consumer group; rename the file")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn read_topic(field: Field<'_>) -> Checked<String> {
+    // This also keeps out a leading ^, which librdkafka would take for a pattern.
+    field.convert("a topic's name (up to 249 of A-Z a-z 0-9 . _ -), or a list of them", |topic| {
+        is_kafka_name(topic, 249).then(|| topic.to_owned())
+    })
+}
+
+fn is_kafka_name(name: &str, max_length: usize) -> bool {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    name.len() <= max_length && name.chars().all(is_legal) && !matches!(name, "" | "." | "..")
+}
+
+impl Start {
+    fn read(field: Field<'_>) -> Checked<Self> {
+        let expected = r#""earliest", "latest", "error", or a time with its offset, such as "2026-03-01T00:00:00Z""#;
+        field.convert(expected, |text| match text {
+            "earliest" => Some(Self::Earliest),
+            "latest" => Some(Self::Latest),
+            "error" => Some(Self::Error),
+            // Kafka reads a negative time as "earliest" or "latest".
+            time => time.parse().ok().filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH).map(Self::At),
+        })
+    }
+}
+
+impl BatchLimits {
+    fn read(batch: &mut Section<'_>) -> Option<Self> {
+        let max_records = batch.or("max_records", 10_000, |field| field.integer(1..=10_000_000));
+        let max_bytes = batch.or("max_bytes", 16 * MIB, Field::size);
+        let writers = batch.or("writers", 2, |field| field.integer(1..=64));
+        Some(Self { max_records: max_records?, max_bytes: max_bytes?, writers: writers? })
+    }
+}
+
+impl RecordLimits {
+    fn read(limits: &mut Section<'_>) -> Option<Self> {
+        let max_record_bytes = limits.or("max_record_bytes", 16 * MIB, Field::size);
+        let max_depth = limits.or("max_depth", 128, |field| field.integer(1..=1000));
+        Some(Self { max_record_bytes: max_record_bytes?, max_depth: max_depth? })
+    }
+}
+
+impl Retention {
+    pub(super) fn read(field: Field<'_>) -> Checked<Self> {
+        field.convert(r#""forever", or a duration in weeks or less, such as "30d" or "12h""#, |text| {
+            if text == "forever" {
+                return Some(Self::Forever);
+            }
+            let span: jiff::Span = text.parse().ok()?;
+            let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+            duration.is_positive().then(|| Self::For(duration.unsigned_abs()))
+        })
+    }
 }

@@ -1,6 +1,11 @@
 //! A `[[table]]` block: how records become changes to one table.
 
-use super::{Retention, Source};
+use super::document::Content;
+use super::error::{Checked, ConfigErrors};
+use super::field::Field;
+use super::section::Section;
+use super::table_name::read_identifier;
+use super::{ColumnConfig, Envelope, Literal, Retention, Source, TableName, column};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct TableConfig {
@@ -22,13 +27,6 @@ pub struct TableConfig {
     /// Whether other sinks may write this table too.
     pub shared: bool,
     pub columns: Vec<ColumnConfig>,
-}
-
-/// A table's name as Postgres stores it: unquoted parts are folded to lower case.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TableName {
-    pub schema: Option<String>,
-    pub table: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,48 +85,138 @@ pub struct Condition {
     pub any_of: Vec<Literal>,
 }
 
-/// A value written in a sink file.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Literal {
-    Bool(bool),
-    /// Exact, in JSON's syntax.
-    Number(String),
-    Text(String),
-    /// An array or a table, as JSON text.
-    Json(String),
+pub(super) const ADD_A_BLOCK: &str = "add a [[table]] block, with double brackets, that has a name and a version";
+
+const TIES: &[(&str, Ties)] = &[("keep", Ties::Keep), ("replace", Ties::Replace)];
+const MODES: &[(&str, Mode)] = &[("replace", Mode::Replace), ("patch", Mode::Patch), ("append", Mode::Append)];
+const NULLS: &[(&str, Nulls)] = &[("write", Nulls::Write), ("keep", Nulls::Keep)];
+const UNKNOWN_FIELDS: &[(&str, UnknownFields)] =
+    &[("ignore", UnknownFields::Ignore), ("reject", UnknownFields::Reject)];
+const NULS: &[(&str, Nul)] = &[("reject", Nul::Reject), ("strip", Nul::Strip), ("replace", Nul::Replace)];
+
+/// `envelope` is `None` when the sink file's is invalid.
+pub(super) fn read_all(blocks: Field<'_>, envelope: Option<Envelope>) -> Checked<Vec<TableConfig>> {
+    match &blocks.node().content {
+        Content::List(items) if !items.is_empty() => {
+            blocks.list(|block| Section::read(block, |block| read_block(block, envelope)))
+        }
+        _ => Err(blocks.error(format_args!("is not a list of blocks; {ADD_A_BLOCK}"))),
+    }
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct ColumnConfig {
-    pub name: String,
-    pub feed: Feed,
-    pub hints: Hints,
+fn read_block(block: &mut Section<'_>, envelope: Option<Envelope>) -> Option<TableConfig> {
+    let name = block.required("name", r#"add the table's name, such as name = "sales.orders""#, Field::parsed);
+    let key = block.optional("key", |field| field.distinct(read_column_name));
+    let version = block.or("version", Version::Log, Version::read);
+    let ties = block.or("ties", Ties::Keep, |field| field.choice(TIES));
+    let mode = block.or("mode", Mode::Replace, |field| field.choice(MODES));
+    let nulls = block.or("nulls", Nulls::Write, |field| field.choice(NULLS));
+    let when = block.or("when", Vec::new(), Condition::read_all);
+    let delete_when = block.or("delete_when", Vec::new(), Condition::read_all);
+    let deletes = block.or("deletes", Deletes::Hard, Deletes::read);
+    let remember_deletes = block.or("remember_deletes", Retention::Forever, Retention::read);
+    let exclude = block.or("exclude", Vec::new(), |field| field.list(read_identifier));
+    let unknown_fields = block.or("unknown_fields", UnknownFields::Ignore, |field| field.choice(UNKNOWN_FIELDS));
+    let nul = block.or("nul", Nul::Reject, |field| field.choice(NULS));
+    let shared = block.or("shared", false, Field::flag);
+    let columns = block.or("columns", Vec::new(), column::read_all);
+
+    if mode.is_some_and(|mode| mode != Mode::Append) && envelope.is_some_and(|it| it != Envelope::Debezium) {
+        block.require("version", r#"name the column that orders a row's changes, or "@log" if the later record wins"#);
+    }
+    let table = TableConfig {
+        name: name?,
+        key,
+        version: version?,
+        ties: ties?,
+        mode: mode?,
+        nulls: nulls?,
+        when: when?,
+        delete_when: delete_when?,
+        deletes: deletes?,
+        remember_deletes: remember_deletes?,
+        exclude: exclude?,
+        unknown_fields: unknown_fields?,
+        nul: nul?,
+        shared: shared?,
+        columns: columns?,
+    };
+    check_mode(&table, block);
+    check_columns(&table, block);
+    Some(table)
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub enum Feed {
-    /// The entry has hints only, so the field is found by name.
-    ByName,
-    From(Source),
-    Constant(Literal),
+fn check_mode(table: &TableConfig, block: &mut Section<'_>) {
+    if table.nulls == Nulls::Keep && table.mode != Mode::Patch {
+        block.conflict("nulls", r#"only a patch can keep a stored value; add mode = "patch", or remove this"#);
+    }
+    if table.ties == Ties::Replace && table.mode == Mode::Append {
+        block.conflict("ties", "append mode never replaces a row; change the mode, or remove this");
+    }
 }
 
-/// What a record does not say about its own value.
-#[derive(Debug, Clone, PartialEq, Default)]
-pub struct Hints {
-    pub unit: Option<TimeUnit>,
-    pub format: Option<String>,
-    pub timezone: Option<jiff::tz::TimeZone>,
-    pub scale: Option<i32>,
-    /// Whether a string holds JSON. `None` leaves it to the envelope.
-    pub parse: Option<bool>,
+fn check_columns(table: &TableConfig, block: &mut Section<'_>) {
+    let key = table.key.as_deref().unwrap_or_default();
+    let version: &[String] = match &table.version {
+        Version::Columns(columns) => columns,
+        Version::Log => &[],
+    };
+    let soft_delete: &[String] = match &table.deletes {
+        Deletes::Soft { column } => std::slice::from_ref(column),
+        Deletes::Hard | Deletes::Ignore => &[],
+    };
+    let mapped: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
+    for (user, columns) in [("key", key), ("version", version), ("deletes", soft_delete), ("columns", &mapped)] {
+        if columns.iter().any(|column| table.exclude.contains(column)) {
+            block.conflict("exclude", &format!("has a column that `{user}` needs written; remove it from one of them"));
+        }
+    }
+    if soft_delete.iter().any(|column| key.contains(column) || version.contains(column)) {
+        block.conflict("deletes", "marks deletes in a column of the key or version; give it a column of its own");
+    }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum TimeUnit {
-    Days,
-    Seconds,
-    Millis,
-    Micros,
-    Nanos,
+fn read_column_name(field: Field<'_>) -> Checked<String> {
+    let name = read_identifier(field)?;
+    if name.parse::<Source>().is_ok() {
+        return Err(field.error("is a source, not a column; name a column here, and feed it in [table.columns]"));
+    }
+    Ok(name)
+}
+
+impl Version {
+    fn read(field: Field<'_>) -> Checked<Self> {
+        let columns = field.distinct(read_column_name)?;
+        match (columns.iter().any(|column| column == "@log"), columns.len()) {
+            (false, _) => Ok(Self::Columns(columns)),
+            (true, 1) => Ok(Self::Log),
+            (true, _) => Err(field.error(r#""@log" stands alone; to let the later of equal versions win, set `ties`"#)),
+        }
+    }
+}
+
+impl Deletes {
+    fn read(field: Field<'_>) -> Checked<Self> {
+        if field.is_table() {
+            let advice = "name the timestamp or boolean column that marks a deleted row";
+            let column = Section::read(field, |deletes| deletes.required("soft", advice, read_column_name))?;
+            return Ok(Self::Soft { column });
+        }
+        field.convert(r#""hard", "ignore" or { soft = "COLUMN" }"#, |text| match text {
+            "hard" => Some(Self::Hard),
+            "ignore" => Some(Self::Ignore),
+            _ => None,
+        })
+    }
+}
+
+impl Condition {
+    fn read_all(conditions: Field<'_>) -> Checked<Vec<Self>> {
+        ConfigErrors::gather(conditions.entries()?.into_iter().map(|(source, values)| {
+            let mut errors = ConfigErrors::default();
+            let source = errors.note(source.parse().map_err(|problem| values.error(problem)));
+            let any_of = errors.note(values.distinct(Literal::read_scalar));
+            errors.or_value(source.zip(any_of).map(|(source, any_of)| Self { source, any_of }))
+        }))
+    }
 }

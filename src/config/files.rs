@@ -1,0 +1,169 @@
+//! Finds and reads the config files. The only part of `config` that touches the disk or the environment.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::document::Node;
+use super::error::{Checked, ConfigErrors, Place, suggest};
+use super::field::Field;
+use super::variables::Variables;
+use super::{ServiceConfig, SinkConfig, service, sink};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The service file, and the way to the sink files.
+#[derive(Clone)]
+pub struct Config {
+    pub service: ServiceConfig,
+    sinks: SinkFolder,
+}
+
+impl Config {
+    /// Reads only the service file.
+    pub fn load(path: &Path) -> Checked<Self> {
+        Self::read(&read_service_file(path)?)
+    }
+
+    /// Reads the service file and the named sinks, or all of them, and reports the mistakes of every file together.
+    pub fn load_with_sinks(path: &Path, names: &[String]) -> Checked<(Self, Vec<SinkConfig>)> {
+        let document = read_service_file(path)?;
+        let mut errors = ConfigErrors::default();
+        let config = errors.note(Self::read(&document));
+        let sinks = errors.note(SinkFolder::of(&document).and_then(|folder| folder.sinks(names)));
+        errors.or_value(config.zip(sinks))
+    }
+
+    /// Sorted.
+    pub fn sink_names(&self) -> Checked<Vec<String>> {
+        self.sinks.names()
+    }
+
+    pub fn sink(&self, name: &str) -> Checked<SinkConfig> {
+        self.sinks.sink(name, &self.sinks.names()?).map(|(sink, _)| sink)
+    }
+
+    /// The named sinks, or all of them if `names` is empty.
+    pub fn sinks(&self, names: &[String]) -> Checked<Vec<SinkConfig>> {
+        self.sinks.sinks(names)
+    }
+
+    fn read(document: &Node) -> Checked<Self> {
+        Ok(Self { service: service::read(Field::new(document, &Environment))?, sinks: SinkFolder::of(document)? })
+    }
+}
+
+#[derive(Clone)]
+struct SinkFolder {
+    path: PathBuf,
+    defaults: Option<Node>,
+}
+
+impl SinkFolder {
+    fn of(service_file: &Node) -> Checked<Self> {
+        let path = service::sinks_folder(Field::new(service_file, &Environment))?;
+        Ok(Self { path, defaults: service_file.get("defaults").cloned() })
+    }
+
+    fn names(&self) -> Checked<Vec<String>> {
+        let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(|error| {
+            self.error(format!("cannot list the sink files: {error}; create the folder, or set `sinks` to its path"))
+        })?;
+        // Hidden entries are editors' lock files and a ConfigMap's `..data`. `is_dir` follows a ConfigMap's links.
+        let files = entries.iter().filter(|entry| !entry.path().is_dir());
+        let mut names: Vec<String> = files
+            .filter_map(|entry| entry.file_name().to_string_lossy().strip_suffix(".toml").map(str::to_owned))
+            .filter(|name| !name.is_empty() && !name.starts_with('.'))
+            .collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn sinks(&self, names: &[String]) -> Checked<Vec<SinkConfig>> {
+        let known = self.names()?;
+        let mut names = if names.is_empty() { known.clone() } else { names.to_vec() };
+        names.sort();
+        names.dedup();
+        if names.is_empty() {
+            return Err(self.no_sinks());
+        }
+        let mut group_owners = HashMap::new();
+        ConfigErrors::gather(names.iter().map(|name| {
+            let (sink, group_place) = self.sink(name, &known)?;
+            match group_owners.insert(sink.group_id.clone(), name) {
+                None => Ok(sink),
+                Some(other) => Err(group_place.error(format_args!(
+                    "the sink {other} has the same consumer group, so each would miss records; give each its own"
+                ))),
+            }
+        }))
+    }
+
+    /// The sink, and where its group id is set.
+    fn sink(&self, name: &str, known: &[String]) -> Checked<(SinkConfig, Place)> {
+        if known.is_empty() {
+            return Err(self.no_sinks());
+        }
+        if !known.iter().any(|known| known == name) {
+            return Err(self.error(format!("no sink is named {name:?}; {}", suggest(name, known))));
+        }
+        let path = self.path.join(format!("{name}.toml"));
+        let mut document = read_document(&path, "make it readable, or remove it")?;
+        if let Some(defaults) = &self.defaults {
+            document.inherit(defaults);
+        }
+        let group_place =
+            document.get("group_id").map_or_else(|| document.place.child("group_id"), |id| id.place.clone());
+        Ok((sink::read(name, Field::new(&document, &Environment))?, group_place))
+    }
+
+    fn no_sinks(&self) -> ConfigErrors {
+        self.error("holds no sink files; add NAME.toml with a topic and a [[table]]".to_owned())
+    }
+
+    fn error(&self, message: String) -> ConfigErrors {
+        Place::of_file(&self.path).error(message)
+    }
+}
+
+fn read_service_file(path: &Path) -> Checked<Node> {
+    read_document(path, "name the service file with --config or PGRATCHET_CONFIG")
+}
+
+fn read_document(path: &Path, advice_if_unreadable: &str) -> Checked<Node> {
+    let place = Place::of_file(path);
+    let bytes =
+        read_bytes(path).map_err(|error| place.error(format!("cannot read: {error}; {advice_if_unreadable}")))?;
+    // UTF-16 with no byte-order mark is often valid UTF-8, with every other byte zero.
+    if matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, ..] | [_, 0, ..]) {
+        return Err(place.error("the file is UTF-16; save it as UTF-8"));
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| {
+        let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|&&byte| byte == b'\n').count();
+        place.at_line(line).error("not valid UTF-8; save the file as UTF-8")
+    })?;
+    Node::parse(path, text)
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    if length as u64 > MAX_FILE_BYTES { Err(io::Error::other("larger than 1 MiB")) } else { Ok(bytes) }
+}
+
+struct Environment;
+
+impl Variables for Environment {
+    fn variable(&self, name: &str) -> Result<Option<String>, String> {
+        let value = std::env::var_os(name).map(std::ffi::OsString::into_string).transpose();
+        value.map_err(|_| format!("the variable {name} is not valid UTF-8; set it again"))
+    }
+
+    fn file(&self, path: &str) -> Result<String, String> {
+        let bytes = read_bytes(Path::new(path))
+            .map_err(|error| format!("cannot read {path}: {error}; check the path and its permissions"))?;
+        let text = str::from_utf8(&bytes).map_err(|_| format!("{path} is not valid UTF-8; save it as UTF-8"))?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+}

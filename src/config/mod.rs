@@ -1,0 +1,36 @@
+//! Config files, from text to checked values.
+//!
+//! `document` parses TOML and remembers where each key stands. `section` and `field` read typed values from that and
+//! gather every mistake. `service`, `sink`, `table` and `column` say which keys exist. Only `files` does I/O.
+//!
+//! No error quotes a value, since any value may be a secret. It gives the file, the line and the key.
+
+mod column;
+mod document;
+mod error;
+mod field;
+mod files;
+mod kafka_properties;
+mod literal;
+mod secret;
+mod section;
+mod service;
+mod sink;
+mod source;
+mod table;
+mod table_name;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+pub use column::{ColumnConfig, Feed, Hints, TimeUnit};
+pub use error::ConfigErrors;
+pub use files::Config;
+pub use kafka_properties::KafkaProperties;
+pub use literal::Literal;
+pub use secret::Secret;
+pub use service::{KafkaConfig, PostgresConfig, ServiceConfig};
+pub use sink::{BatchLimits, Envelope, KeyFormat, RecordLimits, Retention, SinkConfig, Start, Truncates};
+pub use source::{Source, Step};
+pub use table::{Condition, Deletes, Mode, Nul, Nulls, TableConfig, Ties, UnknownFields, Version};
+pub use table_name::TableName;
