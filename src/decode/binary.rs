@@ -1,0 +1,87 @@
+//! Values that Kafka Connect packs into bytes, and JSON then into base64.
+
+use std::borrow::Cow;
+
+use base64::Engine as _;
+use base64::alphabet::{STANDARD, URL_SAFE};
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+
+use super::Value;
+
+const ANY_PADDING: GeneralPurposeConfig =
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent);
+static ALPHABETS: [GeneralPurpose; 2] =
+    [GeneralPurpose::new(&STANDARD, ANY_PADDING), GeneralPurpose::new(&URL_SAFE, ANY_PADDING)];
+
+/// Changing base takes quadratic time, so this bounds it at nearly 10,000 digits.
+const MAX_DECIMAL_BYTES: usize = 4096;
+/// A larger scale is spelled as an exponent, not as a run of zeros.
+const MAX_PLAIN_SCALE: usize = 1000;
+
+/// Bytes as they are, or a string's base64 in either alphabet.
+pub fn from_base64<'v>(value: &'v Value<'_>) -> Option<Cow<'v, [u8]>> {
+    match value {
+        Value::Bytes(bytes) => Some(Cow::Borrowed(bytes)),
+        Value::Text(text) => ALPHABETS.iter().find_map(|engine| engine.decode(text.as_bytes()).ok()).map(Cow::Owned),
+        _ => None,
+    }
+}
+
+/// Connect's decimal: an integer in big-endian two's complement, to be divided by ten to the `scale`.
+pub fn unscaled_decimal(value: &Value<'_>, scale: i32) -> Value<'static> {
+    let Some(bytes) = from_base64(value).filter(|bytes| (1..=MAX_DECIMAL_BYTES).contains(&bytes.len())) else {
+        return Value::Malformed("expected a Connect decimal: the base64 of an integer of 1 to 4096 bytes");
+    };
+    let mut magnitude = bytes.into_owned();
+    let negative = magnitude.first().is_some_and(|byte| *byte >= 0x80);
+    if negative {
+        negate(&mut magnitude);
+    }
+    let (sign, digits) = (if negative { "-" } else { "" }, decimal_digits(&magnitude));
+    Value::Number(Cow::Owned(match usize::try_from(scale) {
+        Ok(0) => format!("{sign}{digits}"),
+        Ok(scale @ ..=MAX_PLAIN_SCALE) => {
+            let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+            format!("{sign}{whole:0>1}.{fraction:0>scale$}")
+        }
+        _ => format!("{sign}{digits}e{}", -i64::from(scale)),
+    }))
+}
+
+/// Debezium's decimal that carries its own scale, if the value has that shape.
+pub fn variable_scale_decimal(value: &Value<'_>) -> Option<Value<'static>> {
+    let object = value.borrowed().opened();
+    let Value::Int(scale) = object.field("scale")? else { return None };
+    Some(unscaled_decimal(object.field("value")?, i32::try_from(*scale).ok()?))
+}
+
+/// Debezium's bit string: little-endian bytes, with the high zeros left off.
+pub fn bits(value: &Value<'_>, length: Option<usize>) -> Value<'static> {
+    let Some(bytes) = from_base64(value) else { return Value::Malformed("expected a bit string in base64") };
+    let digits: String = bytes.iter().rev().map(|byte| format!("{byte:08b}")).collect();
+    let significant = digits.trim_start_matches('0');
+    let length = length.unwrap_or(digits.len().min(1));
+    Value::Bits(Cow::Owned("0".repeat(length.saturating_sub(significant.len())) + significant))
+}
+
+fn negate(bytes: &mut [u8]) {
+    let mut carry = true;
+    for byte in bytes.iter_mut().rev() {
+        (*byte, carry) = (!*byte).overflowing_add(carry.into());
+    }
+}
+
+fn decimal_digits(magnitude: &[u8]) -> String {
+    const LIMB: u64 = 10u64.pow(16);
+    let mut limbs = vec![0];
+    for byte in magnitude {
+        let mut carry = u64::from(*byte);
+        for limb in &mut limbs {
+            let sum = *limb * 256 + carry;
+            (*limb, carry) = (sum % LIMB, sum / LIMB);
+        }
+        limbs.extend((carry > 0).then_some(carry));
+    }
+    let highest = limbs.pop().unwrap_or_default().to_string();
+    limbs.iter().rev().fold(highest, |digits, limb| digits + &format!("{limb:016}"))
+}

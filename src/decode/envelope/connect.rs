@@ -1,0 +1,31 @@
+//! Kafka Connect's JSON: a `schema` beside each `payload`.
+
+use super::{Opened, Wrapper, invalid, object};
+use crate::decode::{Decoder, Kind, Value};
+use crate::fault::Fault;
+
+pub(super) fn open<'a>(decoder: &Decoder, mut document: Value<'a>) -> Result<Opened<'a>, Fault> {
+    if !is_envelope(&document) {
+        return Err(invalid("expected Connect's `schema` and `payload`; for plain JSON set `envelope = \"none\"`"));
+    }
+    match take_payload(decoder, &mut document)? {
+        Value::Null => Ok(Opened::TOMBSTONE),
+        payload => {
+            let wrapper = Wrapper { attributes: document, row_field: Some("payload") };
+            Ok(Opened { kind: Kind::Upsert, row: object(payload, "`payload`")?, wrapper: Some(wrapper) })
+        }
+    }
+}
+
+pub fn is_envelope(document: &Value<'_>) -> bool {
+    matches!(document.field("schema"), Some(Value::Json(_) | Value::Null)) && document.field("payload").is_some()
+}
+
+/// The payload with its top level opened and its logical types resolved.
+pub fn take_payload<'a>(decoder: &Decoder, document: &mut Value<'a>) -> Result<Value<'a>, Fault> {
+    let mut payload = document.take_field("payload").map_or(Value::Null, Value::opened);
+    if let Some(Value::Json(schema)) = document.field("schema") {
+        decoder.schemas.shape(schema)?.apply(&mut payload);
+    }
+    Ok(payload)
+}

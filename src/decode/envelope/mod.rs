@@ -1,0 +1,57 @@
+//! Envelopes: where the row lies in a decoded document, and what is to be done with it.
+
+mod cloudevents;
+pub(super) mod connect;
+mod debezium;
+mod logical;
+mod schema;
+
+pub use logical::debezium_infinity;
+pub use schema::Schemas;
+
+use super::{Decoder, Kind, Value};
+use crate::config::Envelope;
+use crate::fault::{Fault, Reason};
+use crate::record::Record;
+
+pub struct Opened<'a> {
+    pub kind: Kind,
+    pub row: Value<'a>,
+    pub wrapper: Option<Wrapper<'a>>,
+}
+
+impl Opened<'_> {
+    const TOMBSTONE: Self = Self { kind: Kind::Tombstone, row: Value::Null, wrapper: None };
+}
+
+/// What `@envelope` reads.
+#[derive(Debug)]
+pub struct Wrapper<'a> {
+    pub attributes: Value<'a>,
+    /// The attribute that the row was moved out of.
+    pub row_field: Option<&'static str>,
+}
+
+/// `document` is `None` for a record with no value.
+pub fn open<'a>(decoder: &Decoder, record: &'a Record, document: Option<Value<'a>>) -> Result<Opened<'a>, Fault> {
+    match (decoder.envelope, document) {
+        (Envelope::CloudEvents, document) => cloudevents::open(decoder, record, document),
+        // Older Connect workers write a tombstone as JSON's null.
+        (_, None) | (Envelope::Connect | Envelope::Debezium, Some(Value::Null)) => Ok(Opened::TOMBSTONE),
+        (Envelope::None, Some(row)) => Ok(Opened { kind: Kind::Upsert, row: object(row, "the value")?, wrapper: None }),
+        (Envelope::Connect, Some(document)) => connect::open(decoder, document),
+        (Envelope::Debezium, Some(document)) => debezium::open(decoder, document),
+    }
+}
+
+fn object<'a>(value: Value<'a>, place: &str) -> Result<Value<'a>, Fault> {
+    match value.opened() {
+        row @ Value::Object(_) => Ok(row),
+        Value::Malformed(why) => Err(Fault::new(Reason::InvalidJson, format!("{place}: {why}"))),
+        other => Err(Fault::new(Reason::NotAnObject, format!("{place} is {}, but a row is an object", other.sort()))),
+    }
+}
+
+fn invalid(detail: impl Into<String>) -> Fault {
+    Fault::new(Reason::InvalidEnvelope, detail)
+}

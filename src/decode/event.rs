@@ -1,0 +1,93 @@
+//! A decoded record: what it asks for, and the value behind each source.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+use super::envelope::{Opened, Wrapper};
+use super::key::Key;
+use super::path::follow;
+use super::{Decoder, Field, Value};
+use crate::config::{Source, Step};
+use crate::fault::Fault;
+use crate::record::Record;
+
+const NANOS_PER_MILLI: i128 = 1_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Upsert,
+    /// The envelope says so. The row is the old one, if the envelope has it.
+    Delete,
+    Tombstone,
+    Truncate,
+    /// A Debezium message, heartbeat, transaction marker or schema change.
+    NoRow,
+}
+
+#[derive(Debug)]
+pub struct Event<'a> {
+    pub kind: Kind,
+    /// An object with its top level opened, or null when there is no row.
+    pub row: Value<'a>,
+    wrapper: Option<Wrapper<'a>>,
+    record: &'a Record,
+    decoder: &'a Decoder,
+    /// Decoded on first use, so that a bad key is no fault in a sink that never reads it.
+    key: OnceCell<Result<Option<Key<'a>>, Fault>>,
+}
+
+impl<'a> Event<'a> {
+    pub(super) fn new(decoder: &'a Decoder, record: &'a Record, opened: Opened<'a>) -> Self {
+        Self { kind: opened.kind, row: opened.row, wrapper: opened.wrapper, record, decoder, key: OnceCell::new() }
+    }
+
+    /// The row's top level, in the record's order. A name may repeat, and then the last one counts.
+    pub fn fields(&self) -> &[Field<'a>] {
+        self.row.fields()
+    }
+
+    /// The key's top level, if the key is an object.
+    pub fn key_fields(&self) -> Result<Option<&[Field<'a>]>, Fault> {
+        Ok(self.key()?.and_then(Key::fields))
+    }
+
+    /// `None` when the source is absent, which is not the same as null.
+    pub fn get(&self, source: &Source) -> Result<Option<Value<'_>>, Fault> {
+        Ok(match source {
+            Source::Row(_) if matches!(self.row, Value::Null) => None,
+            Source::Row(steps) => follow(&self.row, steps),
+            Source::Key(steps) => return self.key()?.map_or(Ok(None), |key| key.get(steps)),
+            Source::Envelope(steps) => self.in_envelope(steps),
+            Source::Header(name) => header(self.record, name),
+            Source::Topic => Some(Value::Text(Cow::Borrowed(&self.record.topic))),
+            Source::Partition => Some(Value::Int(self.record.partition.into())),
+            Source::Offset => Some(Value::Int(self.record.offset)),
+            Source::Timestamp => {
+                self.record.timestamp.map(|at| Value::Instant(i128::from(at.millis) * NANOS_PER_MILLI))
+            }
+        })
+    }
+
+    fn key(&self) -> Result<Option<&Key<'a>>, Fault> {
+        let decode = || self.record.key.as_ref().map(|bytes| Key::decode(self.decoder, bytes)).transpose();
+        self.key.get_or_init(decode).as_ref().map(Option::as_ref).map_err(Fault::clone)
+    }
+
+    fn in_envelope(&self, steps: &[Step]) -> Option<Value<'_>> {
+        let wrapper = self.wrapper.as_ref()?;
+        let holds_row = |name: &str| wrapper.row_field == Some(name);
+        match steps {
+            [] => Some(Value::Object(Vec::from_iter(wrapper.attributes.fields().iter().map(|(name, value)| {
+                (Cow::Borrowed(name.as_ref()), if holds_row(name) { self.row.borrowed() } else { value.borrowed() })
+            })))),
+            [Step::Field(name), rest @ ..] if holds_row(name) => follow(&self.row, rest),
+            _ => follow(&wrapper.attributes, steps),
+        }
+    }
+}
+
+/// Of several headers with one name, the last wins.
+pub(super) fn header<'a>(record: &'a Record, name: &str) -> Option<Value<'a>> {
+    let header = record.headers.iter().rfind(|header| header.name == name.as_bytes())?;
+    Some(header.value.as_deref().map_or(Value::Null, Value::text_or_bytes))
+}

@@ -1,0 +1,85 @@
+//! The record's key, in the sink's `key_format`.
+
+use std::borrow::Cow;
+
+use super::envelope::connect;
+use super::path::follow;
+use super::{Decoder, Field, Value, json};
+use crate::config::{Envelope, KeyFormat, Step};
+use crate::fault::{Fault, Reason};
+
+#[derive(Debug)]
+pub enum Key<'a> {
+    Decoded(Value<'a>),
+    /// A string key is text as a whole, and JSON when a part of it is asked for.
+    Text {
+        text: &'a str,
+        document: Option<Value<'a>>,
+    },
+}
+
+impl<'a> Key<'a> {
+    pub fn decode(decoder: &Decoder, bytes: &'a [u8]) -> Result<Self, Fault> {
+        let value = match decoder.key_format {
+            KeyFormat::String => return Self::string(decoder, bytes),
+            KeyFormat::Json => payload(decoder, json::parse(bytes, decoder.limits.max_depth).map_err(in_key)?)?,
+            KeyFormat::Int32 => Value::Int(i32::from_be_bytes(sized(bytes)?).into()),
+            KeyFormat::Int64 => Value::Int(i64::from_be_bytes(sized(bytes)?)),
+            KeyFormat::Bytes => Value::Bytes(Cow::Borrowed(bytes)),
+        };
+        Ok(Self::Decoded(value))
+    }
+
+    fn string(decoder: &Decoder, bytes: &'a [u8]) -> Result<Self, Fault> {
+        let text = str::from_utf8(bytes).map_err(|_| invalid("the key is not UTF-8 text; set `key_format`"))?;
+        let may_be_json = text.trim_start_matches('\u{feff}').trim_ascii_start().starts_with(['{', '[']);
+        match may_be_json.then(|| json::parse(bytes, decoder.limits.max_depth).ok()).flatten() {
+            Some(document) if is_wrapped(decoder, &document) => payload(decoder, document).map(Self::Decoded),
+            document => Ok(Self::Text { text, document }),
+        }
+    }
+
+    pub fn fields(&self) -> Option<&[Field<'a>]> {
+        match self {
+            Self::Decoded(Value::Object(fields)) | Self::Text { document: Some(Value::Object(fields)), .. } => {
+                Some(fields)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn get(&self, steps: &[Step]) -> Result<Option<Value<'_>>, Fault> {
+        match self {
+            Self::Text { text, .. } if steps.is_empty() => Ok(Some(Value::Text(Cow::Borrowed(text)))),
+            Self::Decoded(value) | Self::Text { document: Some(value), .. } => Ok(follow(value, steps)),
+            Self::Text { document: None, .. } => {
+                Err(invalid("the sink reads a part of the key, but the key is not a JSON object or array"))
+            }
+        }
+    }
+}
+
+fn is_wrapped(decoder: &Decoder, document: &Value<'_>) -> bool {
+    matches!(decoder.envelope, Envelope::Connect | Envelope::Debezium) && connect::is_envelope(document)
+}
+
+fn payload<'a>(decoder: &Decoder, mut document: Value<'a>) -> Result<Value<'a>, Fault> {
+    if is_wrapped(decoder, &document) {
+        connect::take_payload(decoder, &mut document).map_err(in_key)
+    } else {
+        Ok(document)
+    }
+}
+
+fn sized<const BYTES: usize>(bytes: &[u8]) -> Result<[u8; BYTES], Fault> {
+    let found = bytes.len();
+    bytes.try_into().map_err(|_| invalid(format!("the key has {found} bytes, but its `key_format` needs {BYTES}")))
+}
+
+fn in_key(fault: Fault) -> Fault {
+    invalid(format!("the key: {}", fault.detail))
+}
+
+fn invalid(detail: impl Into<String>) -> Fault {
+    Fault::new(Reason::InvalidKey, detail)
+}

@@ -1,0 +1,30 @@
+//! Follows a source's steps into a value, opening only what lies on the way.
+
+use super::{Value, json};
+use crate::config::Step;
+
+/// `None` when the path leads nowhere. Everything under an explicit null is null.
+pub fn follow<'v>(value: &'v Value<'_>, steps: &[Step]) -> Option<Value<'v>> {
+    let Some((step, rest)) = steps.split_first() else { return Some(value.borrowed()) };
+    match (value, step) {
+        (Value::Json(text), _) => follow_json(text, steps),
+        (Value::Object(_), Step::Field(name)) => follow(value.field(name)?, rest),
+        (Value::Array(items), Step::Index(index)) => follow(items.get(*index)?, rest),
+        (Value::Null | Value::Malformed(_), _) => Some(value.borrowed()),
+        _ => None,
+    }
+}
+
+fn follow_json<'v>(mut text: &'v str, steps: &[Step]) -> Option<Value<'v>> {
+    for step in steps {
+        let found = match (text.as_bytes().first()?, step) {
+            (b'{', Step::Field(name)) => json::find_field(text, name),
+            (b'[', Step::Index(index)) => json::find_item(text, *index),
+            (b'n', _) => break,
+            _ => return None,
+        };
+        let Ok(found) = found else { return Some(Value::Malformed(json::LONE_SURROGATE)) };
+        text = found?;
+    }
+    Some(json::unopened(text))
+}

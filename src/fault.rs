@@ -1,0 +1,53 @@
+//! A record's own fault: the only thing that makes a dead letter.
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub reason: Reason,
+    /// What is wrong and what to do. It never quotes the record's values.
+    pub detail: String,
+}
+
+impl Fault {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Reason {
+    InvalidJson,
+    NotAnObject,
+    InvalidEnvelope,
+    InvalidKey,
+    TooLarge,
+    TooDeep,
+    MissingKey,
+    MissingVersion,
+    AmbiguousField,
+    UnknownField,
+    InvalidValue,
+    UnavailableValue,
+    /// Postgres refused the row.
+    Rejected,
+}
+
+impl Reason {
+    /// The fixed code that users see in dead letters and metrics.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::InvalidJson => "invalid_json",
+            Self::NotAnObject => "not_an_object",
+            Self::InvalidEnvelope => "invalid_envelope",
+            Self::InvalidKey => "invalid_key",
+            Self::TooLarge => "too_large",
+            Self::TooDeep => "too_deep",
+            Self::MissingKey => "missing_key",
+            Self::MissingVersion => "missing_version",
+            Self::AmbiguousField => "ambiguous_field",
+            Self::UnknownField => "unknown_field",
+            Self::InvalidValue => "invalid_value",
+            Self::UnavailableValue => "unavailable_value",
+            Self::Rejected => "rejected",
+        }
+    }
+}
