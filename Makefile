@@ -13,5 +13,5 @@ test: ## Run every test, or those named like ONLY=text
 lint: ## Run rustfmt, clippy and shellcheck
 	@scripts/lint
 
-bench: ## Measure the rate beside PostgreSQL alone; needs Apache Kafka
-	@exports=$$(scripts/stack up) && eval "$$exports" && cargo bench --locked --bench throughput
+bench: ## Measure the rate beside PostgreSQL alone; needs Apache Kafka; ARGS=--help lists the options
+	@exports=$$(scripts/stack up) && eval "$$exports" && cargo bench --locked --bench throughput -- $(ARGS)
