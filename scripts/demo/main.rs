@@ -55,7 +55,7 @@ fn set_up(world: &World) -> Topic {
 
     // Small batches, so that the kill finds some stored and some in flight.
     world.configure("[defaults.batch]", "max_records = 500");
-    // By default Kafka would wait 45 seconds for the killed process.
+    // So that Kafka soon gives up on the killed process.
     world.configure("[kafka.properties]", "session.timeout.ms = 3000\nheartbeat.interval.ms = 500");
     topic
 }

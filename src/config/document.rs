@@ -36,11 +36,8 @@ impl Node {
         let line_of = |error: &toml::de::Error| lines.line_at(error.span().map_or(0, |span| span.start));
         errors.sort_by_key(line_of);
         errors.dedup_by_key(|error| line_of(error));
-        // Not the error's `Display`, which quotes the line.
-        let describe = |error: &toml::de::Error| format!("not valid TOML; {}", error.message());
-        ConfigErrors::gather(
-            errors.iter().map(|error| Err::<(), _>(place.at_line(line_of(error)).error(describe(error)))),
-        )?;
+        let mistakes = errors.iter().map(|error| (line_of(error), error));
+        ConfigErrors::gather(mistakes.map(|(line, error)| Err::<(), _>(syntax_error(&place, &text, line, error))))?;
 
         Ok(Self { content: lines.table(table.get_ref(), &place), place })
     }
@@ -66,6 +63,13 @@ impl Node {
             }
         }
     }
+}
+
+fn syntax_error(file: &Place, text: &str, line: usize, error: &toml::de::Error) -> ConfigErrors {
+    let was_pasted = text.lines().nth(line - 1).is_some_and(|line| line.contains(['\u{a0}', '“', '”', '‘', '’']));
+    // Not the error's `Display`, which quotes the line.
+    let advice = if was_pasted { "retype the line without no-break spaces or curly quotes" } else { error.message() };
+    file.at_line(line).error(format_args!("not valid TOML; {advice}"))
 }
 
 /// The offsets of a text's newlines.

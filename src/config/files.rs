@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use super::document::Node;
 use super::error::{Checked, ConfigErrors, Place, suggest};
 use super::field::Field;
+use super::sink::SinkFile;
 use super::variables::Variables;
-use super::{ServiceConfig, SinkConfig, service, sink};
+use super::{ServiceConfig, SinkConfig, service};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -41,7 +42,7 @@ impl Config {
     }
 
     pub fn sink(&self, name: &str) -> Checked<SinkConfig> {
-        self.sinks.sink(name, &self.sinks.names()?).map(|(sink, _)| sink)
+        self.sinks.sink(name, &self.sinks.names()?).map(|file| file.config)
     }
 
     /// The named sinks, or all of them if `names` is empty.
@@ -90,7 +91,7 @@ impl SinkFolder {
         }
         let mut group_owners = HashMap::new();
         ConfigErrors::gather(names.iter().map(|name| {
-            let (sink, group_place) = self.sink(name, &known)?;
+            let SinkFile { config: sink, group_place } = self.sink(name, &known)?;
             match group_owners.insert(sink.group_id.clone(), name) {
                 None => Ok(sink),
                 Some(other) => Err(group_place.error(format_args!(
@@ -100,8 +101,7 @@ impl SinkFolder {
         }))
     }
 
-    /// The sink, and where its group id is set.
-    fn sink(&self, name: &str, known: &[String]) -> Checked<(SinkConfig, Place)> {
+    fn sink(&self, name: &str, known: &[String]) -> Checked<SinkFile> {
         if known.is_empty() {
             return Err(self.no_sinks());
         }
@@ -109,13 +109,8 @@ impl SinkFolder {
             return Err(self.error(format!("no sink is named {name:?}; {}", suggest(name, known))));
         }
         let path = self.path.join(format!("{name}.toml"));
-        let mut document = read_document(&path, "make it readable, or remove it")?;
-        if let Some(defaults) = &self.defaults {
-            document.inherit(defaults);
-        }
-        let group_place =
-            document.get("group_id").map_or_else(|| document.place.child("group_id"), |id| id.place.clone());
-        Ok((sink::read(name, Field::new(&document, &Environment))?, group_place))
+        let text = read_text(&path, "make it readable, or remove it")?;
+        SinkFile::parse(&path, &text, self.defaults.as_ref(), &Environment)
     }
 
     fn no_sinks(&self) -> ConfigErrors {
@@ -128,10 +123,10 @@ impl SinkFolder {
 }
 
 fn read_service_file(path: &Path) -> Checked<Node> {
-    read_document(path, "name the service file with --config or PGRATCHET_CONFIG")
+    Node::parse(path, &read_text(path, "name the service file with --config or PGRATCHET_CONFIG")?)
 }
 
-fn read_document(path: &Path, advice_if_unreadable: &str) -> Checked<Node> {
+fn read_text(path: &Path, advice_if_unreadable: &str) -> Checked<String> {
     let place = Place::of_file(path);
     let bytes =
         read_bytes(path).map_err(|error| place.error(format!("cannot read: {error}; {advice_if_unreadable}")))?;
@@ -139,11 +134,10 @@ fn read_document(path: &Path, advice_if_unreadable: &str) -> Checked<Node> {
     if matches!(bytes[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, _, ..] | [_, 0, ..]) {
         return Err(place.error("the file is UTF-16; save it as UTF-8"));
     }
-    let text = str::from_utf8(&bytes).map_err(|error| {
+    str::from_utf8(&bytes).map(str::to_owned).map_err(|error| {
         let line = 1 + bytes.iter().take(error.valid_up_to()).filter(|&&byte| byte == b'\n').count();
         place.at_line(line).error("not valid UTF-8; save the file as UTF-8")
-    })?;
-    Node::parse(path, text)
+    })
 }
 
 fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

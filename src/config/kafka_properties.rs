@@ -10,6 +10,15 @@ use super::section::Section;
 /// librdkafka settings by name. Any value may be a credential.
 pub type KafkaProperties = BTreeMap<String, Secret>;
 
+/// Two spellings of one setting would reach librdkafka in no fixed order, so each becomes the second.
+const ALIASES: &[(&str, &str)] = &[
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+];
+
 struct Reserved {
     /// With the aliases.
     names: &'static [&'static str],
@@ -78,8 +87,9 @@ fn read_table(table: Field<'_>) -> Checked<KafkaProperties> {
     let mut errors = ConfigErrors::default();
     let mut chosen = BTreeMap::new();
     for (name, field) in settings {
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, usual)| usual.to_string());
         if chosen.insert(name, field).is_some_and(|earlier| earlier.place().file == field.place().file) {
-            errors.add(field.error("is set twice, with different quoting; remove one"));
+            errors.add(field.error("is set twice, in two spellings; remove one"));
         }
     }
     let values = chosen.into_iter().filter_map(|(name, field)| {

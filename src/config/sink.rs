@@ -1,10 +1,13 @@
 //! A sink file: which topics to read, and how.
 
+use std::path::Path;
 use std::time::Duration;
 
+use super::document::Node;
 use super::error::{Checked, ConfigErrors, Place};
 use super::field::Field;
 use super::section::Section;
+use super::variables::Variables;
 use super::{KafkaProperties, TableConfig, kafka_properties, table};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -96,12 +99,27 @@ const ENVELOPES: &[(&str, Envelope)] = &[
 ];
 const TRUNCATES: &[(&str, Truncates)] = &[("halt", Truncates::Halt), ("skip", Truncates::Skip)];
 
-/// `file` has inherited `[defaults]` already.
-pub(super) fn read(name: &str, file: Field<'_>) -> Checked<SinkConfig> {
-    let mut errors = ConfigErrors::default();
-    errors.note(check_name(name).map_err(|problem| Place::of_file(&file.place().file).error(problem)));
-    let sink = errors.note(Section::read(file, |sink| read_keys(name, sink)));
-    errors.or_value(sink)
+pub(super) struct SinkFile {
+    pub config: SinkConfig,
+    /// Where to report a clash with another sink's group.
+    pub group_place: Place,
+}
+
+impl SinkFile {
+    /// Does no I/O: `path` only gives the sink its name, and the errors their place.
+    pub fn parse(path: &Path, text: &str, defaults: Option<&Node>, variables: &dyn Variables) -> Checked<Self> {
+        let mut file = Node::parse(path, text)?;
+        if let Some(defaults) = defaults {
+            file.inherit(defaults);
+        }
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let group_place = file.get("group_id").map_or_else(|| file.place.child("group_id"), |id| id.place.clone());
+
+        let mut errors = ConfigErrors::default();
+        errors.note(check_name(&name).map_err(|problem| Place::of_file(path).error(problem)));
+        let config = errors.note(Section::read(Field::new(&file, variables), |sink| read_keys(&name, sink)));
+        errors.or_value(config.map(|config| Self { config, group_place }))
+    }
 }
 
 /// `[defaults]` is a sink file that may leave anything out.

@@ -24,7 +24,8 @@ pub enum Step {
     Index(usize),
 }
 
-const UNKNOWN_ROOT: &str = r#"not a source; write a path such as "$.customer.id", or @key, @envelope, @header.NAME, @topic, @partition, @offset or @timestamp"#;
+const UNKNOWN_ROOT: &str = "not a source; write a path such as $.customer.id, \
+    or @key, @envelope, @header.NAME, @topic, @partition, @offset or @timestamp";
 const BAD_STEP: &str = r#"not a valid path; each step is .field, ["odd name"] or [0], with no wildcards or filters"#;
 
 impl FromStr for Source {

@@ -26,7 +26,8 @@ pub struct TableName {
     pub table: String,
 }
 
-const MALFORMED: &str = r#"not a table's name; write it as in SQL: "orders", "sales.orders" or '"Order Lines"'"#;
+const MALFORMED: &str =
+    r#"not a table's name; write it as in SQL: "sales.orders", or '"Order Lines"' for spaces and symbols"#;
 
 impl FromStr for TableName {
     type Err = &'static str;

@@ -7,9 +7,8 @@ mod sink_file;
 use std::path::Path;
 
 use super::SinkConfig;
-use super::document::Node;
 use super::error::Checked;
-use super::field::Field;
+use super::sink::SinkFile;
 use super::variables::Variables;
 
 /// A fixed environment.
@@ -27,7 +26,7 @@ impl Variables for Fixture {
 }
 
 fn read_sink(text: &str) -> Checked<SinkConfig> {
-    super::sink::read("test", Field::new(&Node::parse(Path::new("test.toml"), text)?, &Fixture))
+    SinkFile::parse(Path::new("test.toml"), text, None, &Fixture).map(|file| file.config)
 }
 
 impl SinkConfig {

@@ -77,7 +77,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_is_an_error_or_a_source_that_prints(text in r#"(\$|@key|@header|.)(\.a|\[0\]|\["|"\]|[.\[\]'\\]|.){0,4}"#) {
+    fn any_text_that_parses_also_prints(text in r#"(\$|@key|@header|.)(\.a|\[0\]|\["|"\]|[.\[\]'\\]|.){0,4}"#) {
         if let Ok(source) = text.parse::<Source>() {
             prop_assert_eq!(source.to_string().parse(), Ok(source));
         }

@@ -121,6 +121,8 @@ fn kafka_properties_take_any_scalar_quoted_or_not() {
     assert_eq!(properties, [("a.b", "1"), ("a.c.d", "true"), ("e", "hunter2"), ("isolation.level", "read_committed")]);
     assert!(!format!("{sink:?}").contains("hunter2"));
     assert!(errors(&with_keys("kafka.properties = { 'a.b' = 1, a.b = 2 }", "")).contains("set twice"));
+    let aliases = "kafka.properties = { sasl.mechanism = 'a', sasl.mechanisms = 'b' }";
+    assert!(errors(&with_keys(aliases, "")).contains("set twice"));
 }
 
 #[test]
@@ -140,6 +142,13 @@ fn kafka_properties_that_break_a_promise_are_refused() {
             errors.starts_with("test.toml:2: kafka.properties.") && errors.contains("refused, because"),
             "{errors}"
         );
+    }
+}
+
+#[test]
+fn characters_pasted_from_a_web_page_are_named() {
+    for line in ["start\u{a0}= 'latest'", "start = “latest”"] {
+        assert!(errors(&with_keys(line, "")).contains("no-break spaces or curly quotes"));
     }
 }
 
