@@ -8,7 +8,7 @@ pub struct Decimal<'a> {
     pub negative: bool,
     whole: &'a [u8],
     fraction: &'a [u8],
-    exponent: i64,
+    pub exponent: i64,
 }
 
 impl<'a> Decimal<'a> {

@@ -30,7 +30,7 @@ impl Decoder {
         if size <= limit {
             return Ok(());
         }
-        let detail = format!("the record has {size} bytes; raise the sink's limit of {limit} to take it");
+        let detail = format!("the record has {size} bytes, and the limit is {limit}; raise `limits.max_record_bytes`");
         Err(Fault::new(Reason::TooLarge, detail))
     }
 }

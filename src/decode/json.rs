@@ -18,7 +18,7 @@ pub(super) fn parse(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, Fault> 
     let text = str::from_utf8(bytes).map_err(|error| not_utf8(bytes, error.valid_up_to()))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if is_deeper_than(bytes, max_depth) {
-        let detail = format!("nested more than {max_depth} deep; flatten the record or raise the sink's depth limit");
+        let detail = format!("nested more than {max_depth} deep; flatten the record or raise `limits.max_depth`");
         return Err(Fault::new(Reason::TooDeep, detail));
     }
     // serde_json's syntax errors give a position and never the text.

@@ -9,6 +9,8 @@ pub mod json;
 mod key;
 mod literal;
 mod path;
+#[cfg(test)]
+mod tests;
 mod unavailable;
 mod value;
 

@@ -11,41 +11,64 @@ use crate::decode::{Value, json};
 const MAX_DIMENSIONS: usize = 6;
 
 pub fn write(value: &Value<'_>, element: &ColumnType, rules: &Rules, out: &mut Vec<u8>) -> Result {
+    let mut write_items =
+        |items: &[Value<'_>], rules: &Rules| Writer { element, rules, lengths: [None; _] }.dimension(items, 0, out);
     match value {
-        Value::Array(items) => dimension(items, element, rules, 1, out),
-        Value::Json(text) if text.starts_with('[') => write(&value.borrowed().opened(), element, rules, out),
+        Value::Array(items) => write_items(items, rules),
         Value::Text(text) if text.trim_ascii_start().starts_with('{') => {
             let Some((items, "")) = parse_literal(text.trim_ascii(), delimiter(element), 1) else {
                 return Err("the string is not a Postgres array literal; send a JSON array".into());
             };
             // In a literal, an element of a JSON type is JSON text.
-            dimension(&items, element, &Rules { parse_json: true, ..rules.clone() }, 1, out)
+            write_items(&items, &Rules { parse_json: true, ..rules.clone() })
         }
-        Value::Text(text) if rules.parse_json => match json::open(text) {
-            Ok(Value::Array(items)) => dimension(&items, element, rules, 1, out),
+        Value::Text(_) if !rules.parse_json => Err(expected("an array", value)),
+        Value::Text(text) | Value::Json(text) => match json::open(text) {
+            Ok(Value::Array(items)) => write_items(&items, rules),
             _ => Err(expected("an array", value)),
         },
         _ => Err(expected("an array", value)),
     }
 }
 
-fn dimension(items: &[Value<'_>], element: &ColumnType, rules: &Rules, depth: usize, out: &mut Vec<u8>) -> Result {
-    if depth > MAX_DIMENSIONS {
-        return Err(format!("a Postgres array has at most {MAX_DIMENSIONS} dimensions; make the column jsonb"));
-    }
-    let nests = !matches!(element.class, Class::Json | Class::Jsonb | Class::Array(_));
-    let write_item = |item: &Value<'_>, out: &mut Vec<u8>| match item {
-        Value::Null => {
-            out.extend_from_slice(b"NULL");
-            Ok(())
+struct Writer<'a> {
+    element: &'a ColumnType,
+    rules: &'a Rules,
+    /// What the first item at each depth was: an array of some length, or else an element.
+    lengths: [Option<Option<usize>>; MAX_DIMENSIONS + 1],
+}
+
+impl Writer<'_> {
+    fn dimension(&mut self, items: &[Value<'_>], depth: usize, out: &mut Vec<u8>) -> Result {
+        if depth == MAX_DIMENSIONS {
+            return Err(format!("a Postgres array has at most {MAX_DIMENSIONS} dimensions; make the column jsonb"));
         }
-        Value::Array(inner) if nests => dimension(inner, element, rules, depth + 1, out),
-        _ => quoted(out, |out| element.write(item, rules, Form::Text, out)),
-    };
-    list([b'{', delimiter(element), b'}'], items, out, |item, out| match item {
-        Value::Json(text) if nests && text.starts_with('[') => write_item(&item.borrowed().opened(), out),
-        _ => write_item(item, out),
-    })
+        self.check_even(depth, Some(items.len()))?;
+        list([b'{', delimiter(self.element), b'}'], items, out, |item, out| self.item(item, depth + 1, out))
+    }
+
+    fn item(&mut self, item: &Value<'_>, depth: usize, out: &mut Vec<u8>) -> Result {
+        let nests = !matches!(self.element.class, Class::Json | Class::Jsonb | Class::Array(_));
+        match item {
+            Value::Json(text) if nests && text.starts_with('[') => self.item(&item.borrowed().opened(), depth, out),
+            Value::Array(inner) if nests && inner.is_empty() => Err(uneven()),
+            Value::Array(inner) if nests => self.dimension(inner, depth, out),
+            Value::Null => self.check_even(depth, None).map(|()| out.extend_from_slice(b"NULL")),
+            _ => {
+                self.check_even(depth, None)?;
+                quoted(out, |out| self.element.write(item, self.rules, Form::Text, out))
+            }
+        }
+    }
+
+    /// Before version 17, Postgres reads some uneven arrays as other arrays instead of refusing them.
+    fn check_even(&mut self, depth: usize, length: Option<usize>) -> Result {
+        if *self.lengths[depth].get_or_insert(length) == length { Ok(()) } else { Err(uneven()) }
+    }
+}
+
+fn uneven() -> String {
+    "the arrays inside a Postgres array must be alike in length and not empty; make the column jsonb".into()
 }
 
 fn delimiter(element: &ColumnType) -> u8 {

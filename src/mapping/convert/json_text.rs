@@ -36,7 +36,7 @@ pub fn list<T>(
     [open, separator, close]: [u8; 3],
     items: &[T],
     out: &mut Vec<u8>,
-    write_item: impl Fn(&T, &mut Vec<u8>) -> Result,
+    mut write_item: impl FnMut(&T, &mut Vec<u8>) -> Result,
 ) -> Result {
     out.push(open);
     for (index, item) in items.iter().enumerate() {

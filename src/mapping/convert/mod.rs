@@ -15,6 +15,8 @@ mod range;
 mod scalar;
 mod sort_key;
 mod temporal;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::fmt;

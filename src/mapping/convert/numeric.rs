@@ -12,6 +12,8 @@ pub const NEGATIVE_INFINITY: u16 = 0xf000;
 
 const MAX_WHOLE_DIGITS: i64 = 131_072;
 pub const MAX_SCALE: i64 = 16_383;
+/// Postgres's parser stops here, even for a zero.
+const MAX_EXPONENT: i64 = i32::MAX as i64 / 2;
 
 /// `numeric(digits, scale)`.
 #[derive(Debug, Clone, Copy)]
@@ -62,7 +64,9 @@ pub fn write(value: &Value<'_>, precision: Option<Precision>, rules: &Rules, for
 
 /// Whether a `numeric` with no declared precision can hold it.
 pub fn is_storable(decimal: &Decimal<'_>) -> bool {
-    decimal.scale() <= MAX_SCALE && decimal.span().is_none_or(|(_, highest)| highest < MAX_WHOLE_DIGITS)
+    decimal.scale() <= MAX_SCALE
+        && decimal.exponent < MAX_EXPONENT
+        && decimal.span().is_none_or(|(_, highest)| highest < MAX_WHOLE_DIGITS)
 }
 
 fn check_finite(decimal: &Decimal<'_>, precision: Option<Precision>, exact: bool) -> Result<u16> {
