@@ -102,7 +102,19 @@ fn parse_element(text: &str, delimiter: u8) -> Option<(Value<'static>, &str)> {
     item.text.truncate(item.text.len().saturating_sub((written.len() - trimmed.len()).saturating_sub(escapes % 2)));
     match item.is_bare {
         true if item.text.is_empty() => None,
+        false if is_partly_quoted(trimmed) => None,
         true if item.text.eq_ignore_ascii_case("null") => Some((Value::Null, rest)),
         _ => Some((Value::Text(Cow::Owned(item.text)), rest)),
     }
+}
+
+/// A range's bound may be, but an array's element may not.
+fn is_partly_quoted(written: &str) -> bool {
+    let mut escaped = false;
+    let mut quotes = written.bytes().enumerate().filter_map(|(at, byte)| {
+        let is_quote = byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        is_quote.then_some(at)
+    });
+    quotes.next().is_some_and(|first| first != 0 || quotes.next() != Some(written.len() - 1))
 }

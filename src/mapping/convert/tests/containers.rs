@@ -54,7 +54,8 @@ fn an_array_literal_is_read_and_written_afresh() {
         (r#""{{a},{b}}""#, r#"{{"a"},{"b"}}"#),
         (r#""{}""#, "{}"),
     ]);
-    array_of(oid::TEXT).refuses("literal", &[r#""{a""#, r#""{a,}""#, r#""{a}b""#, r#""{\"a}""#, r#""{a{b}}""#]);
+    array_of(oid::TEXT)
+        .refuses("literal", &[r#""{a""#, r#""{a,}""#, r#""{a}b""#, r#""{\"a}""#, r#""{a{b}}""#, r#""{\"a\"b}""#]);
 }
 
 #[test]
