@@ -19,6 +19,14 @@ pub struct Record {
 }
 
 impl Record {
+    pub fn partition_id(&self) -> PartitionId {
+        PartitionId { topic: self.topic.clone(), number: self.partition }
+    }
+
+    pub fn is_in(&self, partition: &PartitionId) -> bool {
+        self.partition == partition.number && self.topic == partition.topic
+    }
+
     /// The bytes of the key, the value and the headers.
     pub fn size_bytes(&self) -> usize {
         let length = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);

@@ -1,0 +1,148 @@
+//! Questions to a Kafka cluster, from outside the consumer group.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::errors::classify;
+use super::fetcher::Fetcher;
+use super::{ClientSettings, Extent, Polled, Topic, Topology, ffi};
+use crate::failure::{Failure, blocking};
+use crate::record::PartitionId;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Has connections of its own: on the member's, each answer would queue behind a waiting fetch.
+#[derive(Clone)]
+pub struct Cluster(Arc<Client>);
+
+struct Client {
+    consumer: BaseConsumer,
+    fetcher: Mutex<Fetcher>,
+    bootstrap_servers: String,
+}
+
+impl Cluster {
+    /// Connects in the background.
+    pub fn new(settings: &ClientSettings) -> Result<Self, Failure> {
+        let bootstrap_servers = settings.bootstrap_servers.clone();
+        Ok(Self(Arc::new(Client { consumer: settings.consumer()?, fetcher: Mutex::default(), bootstrap_servers })))
+    }
+
+    pub async fn topology(&self, topics: &[String]) -> Result<Topology, Failure> {
+        let topics = topics.to_vec();
+        self.ask(move |client| {
+            let describe = |name: &String| Ok((name.as_str().into(), client.describe(name)?));
+            let topics = topics.iter().map(describe).collect::<Result<_, Failure>>()?;
+            Ok(Topology { cluster_id: client.consumer.client().fetch_cluster_id(Duration::ZERO), topics })
+        })
+        .await
+    }
+
+    pub async fn extents(&self, partitions: &[PartitionId]) -> Result<BTreeMap<PartitionId, Extent>, Failure> {
+        let partitions = partitions.to_vec();
+        self.ask(move |client| {
+            let starts = client.list_offsets(&partitions, Offset::Beginning)?;
+            let ends = client.list_offsets(&partitions, Offset::End)?;
+            let extent = |partition: PartitionId| match (starts.get(&partition), ends.get(&partition)) {
+                (Some(&start), Some(&end)) => Ok((partition, Extent { start, end })),
+                _ => Err(Failure::passing("kafka_unavailable", format!("Kafka gave no offsets for {partition}"))),
+            };
+            partitions.into_iter().map(extent).collect()
+        })
+        .await
+    }
+
+    /// The offset of each partition's first record at or after `time`, or its end if there is none.
+    pub async fn offsets_at(
+        &self,
+        partitions: &[PartitionId],
+        time: jiff::Timestamp,
+    ) -> Result<BTreeMap<PartitionId, i64>, Failure> {
+        // The ends come first, or a record that arrived between the two questions would be passed over.
+        let extents = self.extents(partitions).await?;
+        let partitions = partitions.to_vec();
+        let millis = Offset::Offset(time.as_millisecond().max(0));
+        let found = self.ask(move |client| client.list_offsets(&partitions, millis)).await?;
+        let choose = |(partition, extent): (PartitionId, Extent)| {
+            let offset = found.get(&partition).copied().unwrap_or(extent.end);
+            (partition, offset)
+        };
+        Ok(extents.into_iter().map(choose).collect())
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&Client) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let client = self.0.clone();
+        blocking(move || {
+            let answer = question(&client);
+            let trouble = client.drain_events();
+            // A refused login shows up as a mere timeout. The client's own error says why.
+            answer.map_err(|failure| match trouble {
+                Some(cause) if failure.is_passing() => Failure { message: format!("{failure}: {cause}"), ..cause },
+                _ => failure,
+            })
+        })
+        .await?
+    }
+}
+
+impl Client {
+    fn describe(&self, name: &str) -> Result<Topic, Failure> {
+        let (id, partitions) = ffi::describe_topic(&self.consumer, name, TIMEOUT)
+            .map_err(|code| self.failure(code, &format!("describe topic {name}")))?;
+        Ok(Topic {
+            // Spelled as Kafka's own tools print it.
+            id: (id != 0).then(|| URL_SAFE_NO_PAD.encode(id.to_be_bytes())),
+            partitions: i32::try_from(partitions).unwrap_or(i32::MAX),
+        })
+    }
+
+    /// Leaves out the partitions that have no such offset.
+    fn list_offsets(&self, partitions: &[PartitionId], which: Offset) -> Result<BTreeMap<PartitionId, i64>, Failure> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let failed = |error: KafkaError| {
+            // The topic was there a moment ago, so a missing partition is one that is still being made.
+            let code = error.rdkafka_error_code().unwrap_or(Code::Fail);
+            Failure::passing("kafka_unavailable", self.failure(code, "list offsets").message)
+        };
+        let mut question = TopicPartitionList::new();
+        for partition in partitions {
+            question.add_partition_offset(&partition.topic, partition.number, which).map_err(failed)?;
+        }
+        let answer = self.consumer.offsets_for_times(question, TIMEOUT).map_err(failed)?;
+        let mut offsets = BTreeMap::new();
+        for item in answer.elements() {
+            item.error().map_err(failed)?;
+            if let Offset::Offset(offset) = item.offset() {
+                offsets.insert(PartitionId { topic: item.topic().into(), number: item.partition() }, offset);
+            }
+        }
+        Ok(offsets)
+    }
+
+    /// Empties the event queue, which would otherwise grow, and returns its most telling error.
+    fn drain_events(&self) -> Option<Failure> {
+        let mut fetcher = self.fetcher.lock().unwrap_or_else(PoisonError::into_inner);
+        let events = std::iter::from_fn(|| fetcher.poll(&self.consumer, Duration::ZERO));
+        let failures = events.filter_map(|event| match event {
+            Polled::Trouble(failure) | Polled::Broken(failure) => Some(failure),
+            _ => None,
+        });
+        failures.min_by_key(Failure::is_passing)
+    }
+
+    fn failure(&self, code: Code, action: &str) -> Failure {
+        classify(code, &format!("could not {action} at {}: {code}", self.bootstrap_servers))
+    }
+}

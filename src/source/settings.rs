@@ -1,0 +1,94 @@
+//! librdkafka's settings: our defaults, then the user's, then those that the promises rest on.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+
+use crate::config::{KafkaConfig, KafkaProperties};
+use crate::failure::Failure;
+
+const DEFAULTS: &[(&str, &str)] = &[
+    ("client.id", "pgratchet"),
+    ("check.crcs", "true"),
+    ("socket.keepalive.enable", "true"),
+    ("socket.nagle.disable", "true"),
+    // New partitions and topics are found in seconds, not in five minutes.
+    ("topic.metadata.refresh.interval.ms", "5000"),
+    ("reconnect.backoff.max.ms", "2000"),
+    // A partition that starts joins the next fetch, so it waits this long at worst.
+    ("fetch.wait.max.ms", "100"),
+    // The default of a second starves the writers each time the prefetch queue fills.
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.min.messages", "20000"),
+    ("queued.max.messages.kbytes", "8192"),
+    // The prefetch limit above would otherwise also cap the size of one record.
+    ("receive.message.max.bytes", "1000000000"),
+    ("fetch.max.bytes", "4194304"),
+];
+
+/// Under KIP-848 the broker decides these, and the client refuses them.
+const CLASSIC_PROTOCOL_DEFAULTS: &[(&str, &str)] = &[
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    // The fence makes a false alarm harmless, so a dead replica can be replaced early.
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+];
+
+const FIXED: &[(&str, &str)] = &[
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    ("auto.offset.reset", "error"),
+    ("enable.partition.eof", "true"),
+    ("isolation.level", "read_committed"),
+    ("allow.auto.create.topics", "false"),
+];
+
+/// All that it takes to reach one sink's cluster. Not `Debug`, since it holds credentials.
+#[derive(Clone)]
+pub struct ClientSettings {
+    properties: BTreeMap<String, String>,
+    pub(super) bootstrap_servers: String,
+    pub(super) group_id: String,
+}
+
+impl ClientSettings {
+    pub fn new(service: &KafkaConfig, overrides: &KafkaProperties, group_id: &str) -> Self {
+        let properties = service.properties.iter().chain(overrides);
+        Self {
+            properties: properties.map(|(name, value)| (name.clone(), value.expose().to_owned())).collect(),
+            bootstrap_servers: service.bootstrap_servers.clone(),
+            group_id: group_id.to_owned(),
+        }
+    }
+
+    pub(super) fn consumer(&self) -> Result<BaseConsumer, Failure> {
+        let is_classic = self.properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer");
+        let protocol_defaults = if is_classic { CLASSIC_PROTOCOL_DEFAULTS } else { &[] };
+        let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let defaults = DEFAULTS.iter().chain(protocol_defaults).copied();
+
+        let mut config = ClientConfig::new();
+        for (name, value) in defaults.chain(users).chain(FIXED.iter().copied()) {
+            config.set(name, value);
+        }
+        config.set("bootstrap.servers", &self.bootstrap_servers).set("group.id", &self.group_id);
+        let wants_debug = self.properties.contains_key("debug");
+        config.set_log_level(if wants_debug { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
+        config.create().map_err(refused)
+    }
+}
+
+fn refused(error: KafkaError) -> Failure {
+    let what = match error {
+        // The error's own text quotes the value, which may be a password.
+        KafkaError::ClientConfig(_, description, name, value) if !value.is_empty() => {
+            format!("{name}: {}", description.replace(&format!("\"{value}\""), "(hidden)"))
+        }
+        KafkaError::ClientConfig(_, description, name, _) => format!("{name}: {description}"),
+        other => other.to_string(),
+    };
+    Failure::setup("kafka_config", format!("the Kafka client refused its settings: {what}; correct [kafka.properties]"))
+}
