@@ -1,0 +1,38 @@
+//! One-dimensional arrays in Postgres's binary format: the way a column of a batch travels.
+
+const HEADER_BYTES: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Array {
+    pub element_oid: u32,
+    pub bytes: Vec<u8>,
+}
+
+impl Array {
+    pub const BOOL: u32 = 16;
+    pub const INT8: u32 = 20;
+    pub const INT4: u32 = 23;
+    pub const TEXT: u32 = 25;
+
+    /// `None` is NULL.
+    pub fn new<B: AsRef<[u8]>>(element_oid: u32, elements: impl Iterator<Item = Option<B>> + Clone) -> Self {
+        let sizes = elements.clone().map(|element| 4 + element.map_or(0, |bytes| bytes.as_ref().len()));
+        let (count, size) = sizes.fold((0, HEADER_BYTES), |(count, total), size| (count + 1, total + size));
+        let mut bytes = Vec::with_capacity(size);
+        // Dimensions, flags (which the server works out itself), element type, length, lower bound.
+        for field in [1, 0, element_oid, count, 1] {
+            bytes.extend_from_slice(&field.to_be_bytes());
+        }
+        for element in elements {
+            match element {
+                Some(value) => {
+                    // Postgres refuses a value past 1 GiB whatever length is claimed for it.
+                    bytes.extend_from_slice(&i32::try_from(value.as_ref().len()).unwrap_or(i32::MAX).to_be_bytes());
+                    bytes.extend_from_slice(value.as_ref());
+                }
+                None => bytes.extend_from_slice(&(-1_i32).to_be_bytes()),
+            }
+        }
+        Self { element_oid, bytes }
+    }
+}

@@ -1,0 +1,93 @@
+//! From records to the few statements that have the effect of applying them one at a time. No I/O.
+
+mod array;
+mod isolate;
+mod outcome;
+mod reduce;
+mod schedule;
+mod step;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use array::Array;
+pub use isolate::Isolation;
+pub use outcome::{Outcome, Outcomes};
+pub use schedule::Schedule;
+pub use step::{Form, Input, Step};
+
+use crate::fault::Fault;
+use crate::mapping::{Changes, FieldCounts, Mapped, Mapper, Op, Plan, Target};
+use crate::record::Record;
+
+/// Records, and what they ask of the tables.
+pub struct Batch {
+    pub plan: Arc<Plan>,
+    /// Each partition's records are in their order.
+    pub records: Arc<Vec<Record>>,
+    pub changes: Changes,
+    /// The records that could not be mapped.
+    pub faults: Vec<(usize, Fault)>,
+    /// The first record that says its source table was truncated.
+    pub truncate: Option<usize>,
+    /// By table and column: which are the sink's to write, once these records are stored.
+    pub written: Vec<Vec<bool>>,
+    pub fields: FieldCounts,
+    /// The statements for the whole batch, if they could be worked out with no help from Postgres.
+    pub schedule: Option<Schedule>,
+}
+
+impl Batch {
+    /// Decodes, maps, reduces and encodes. This is where the service's own time goes.
+    pub fn prepare(plan: Arc<Plan>, records: Arc<Vec<Record>>) -> Self {
+        let mut mapper = Mapper::new(&plan);
+        let (mut faults, mut truncate) = (Vec::new(), None);
+        for (position, record) in records.iter().enumerate() {
+            match mapper.map(position, record) {
+                Mapped::Changed | Mapped::Skipped => {}
+                Mapped::Dead(fault) => faults.push((position, fault)),
+                Mapped::Truncate => truncate = truncate.or(Some(position)),
+            }
+        }
+        let Mapper { changes, written, fields, .. } = mapper;
+        let mut batch = Self { plan, records, changes, faults, truncate, written, fields, schedule: None };
+        if !batch.needs_ranking() {
+            batch.schedule = Some(Schedule::new(&batch, 0..batch.records.len()));
+        }
+        batch
+    }
+
+    /// Whether only Postgres can say which keys are equal, or which versions are greater.
+    pub fn needs_ranking(&self) -> bool {
+        let is_local = |target: &Target| {
+            let columns = &self.plan.table_of(target).columns;
+            target.key.iter().all(|&column| columns[column].kind.equality_is_local())
+                && target.version.iter().all(|&column| columns[column].kind.order_is_local())
+        };
+        !self.plan.targets.iter().all(is_local)
+    }
+
+    /// The positions of the changes that come from these records.
+    pub fn changes_of(&self, records: Range<usize>) -> Range<usize> {
+        let first_from = |record| self.changes.list.partition_point(|change| change.record < record);
+        first_from(records.start)..first_from(records.end)
+    }
+
+    /// The blocks, by position, that have a delete to remember.
+    pub fn burying_targets(&self) -> Vec<usize> {
+        let deletes = self.changes.list.iter().filter(|change| change.op != Op::Upsert);
+        let mut targets: Vec<_> = deletes.map(|change| change.target).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        targets.retain(|&target| self.plan.targets[target].remembers_deletes());
+        targets
+    }
+
+    /// The tables, by position, and the columns that these records are the first to carry.
+    pub fn newly_written(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.plan.tables.iter().zip(&self.written).enumerate().flat_map(|(position, (planned, now))| {
+            let columns = planned.table.columns.iter().zip(planned.written.iter().zip(now));
+            columns.filter(|(_, (before, now))| before != now).map(move |(column, _)| (position, column.name.as_str()))
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! What became of each record.
+
+use crate::fault::Fault;
+
+/// In rising order of weight: a record that feeds several tables counts as its weightiest outcome.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Skipped,
+    Duplicate,
+    Stale,
+    Deleted,
+    Applied,
+    DeadLettered,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] =
+        [Self::Skipped, Self::Duplicate, Self::Stale, Self::Deleted, Self::Applied, Self::DeadLettered];
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Skipped => "skipped",
+            Self::Duplicate => "duplicate",
+            Self::Stale => "stale",
+            Self::Deleted => "deleted",
+            Self::Applied => "applied",
+            Self::DeadLettered => "dead_lettered",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcomes {
+    /// By record. A statement reports only how many of its rows applied, so unless the writer asked which, the
+    /// totals here are right, but applied and stale may have changed places among the rows of one statement.
+    pub by_record: Vec<Outcome>,
+    pub faults: Vec<(usize, Fault)>,
+}
+
+impl Outcomes {
+    pub fn new(records: usize) -> Self {
+        Self { by_record: vec![Outcome::Skipped; records], faults: Vec::new() }
+    }
+
+    pub fn note(&mut self, record: usize, outcome: Outcome) {
+        self.by_record[record] = self.by_record[record].max(outcome);
+    }
+
+    pub fn refuse(&mut self, record: usize, fault: Fault) {
+        self.note(record, Outcome::DeadLettered);
+        self.faults.push((record, fault));
+    }
+
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.by_record.iter().filter(|each| **each == outcome).count()
+    }
+}

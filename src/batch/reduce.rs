@@ -1,0 +1,86 @@
+//! Drops the changes to a key that could leave no trace.
+
+use std::cmp::Ordering;
+
+use super::{Batch, Outcome};
+use crate::mapping::{Cell, Change, Op};
+
+/// Changes, by position in the batch.
+#[derive(Default)]
+pub(super) struct Reduced {
+    /// Round N has each key's Nth remaining change, sorted by key. So no round has a key twice, and two writers
+    /// that share keys meet them in the same order and do not deadlock.
+    pub rounds: Vec<Vec<usize>>,
+    pub dropped: Vec<(usize, Outcome)>,
+}
+
+/// `changes` all go to one table, which cannot see the order between different keys.
+pub(super) fn reduce(batch: &Batch, changes: impl Iterator<Item = usize>) -> Reduced {
+    let list = &batch.changes.list;
+    let mut by_key: Vec<_> = changes.map(|change| (batch.changes.bytes(list[change].key), change)).collect();
+    by_key.sort_unstable();
+
+    let mut reduced = Reduced::default();
+    let mut kept: Vec<usize> = Vec::new();
+    for of_one_key in by_key.chunk_by(|a, b| a.0 == b.0) {
+        for &(_, later) in of_one_key {
+            match kept.last_mut().map(|earlier| (contest(batch, &list[*earlier], &list[later]), earlier)) {
+                Some((Contest::DropLater(outcome), _)) => reduced.dropped.push((later, outcome)),
+                Some((Contest::DropEarlier, earlier)) => {
+                    reduced.dropped.push((std::mem::replace(earlier, later), Outcome::Stale))
+                }
+                Some((Contest::KeepBoth, _)) | None => kept.push(later),
+            }
+        }
+        if reduced.rounds.len() < kept.len() {
+            reduced.rounds.resize_with(kept.len(), Vec::new);
+        }
+        reduced.rounds.iter_mut().zip(kept.drain(..)).for_each(|(round, change)| round.push(change));
+    }
+    reduced
+}
+
+enum Contest {
+    DropEarlier,
+    DropLater(Outcome),
+    KeepBoth,
+}
+
+/// Decides between two changes that follow each other for one key, whatever the table holds for it.
+fn contest(batch: &Batch, earlier: &Change, later: &Change) -> Contest {
+    // A delete may cascade, and decides what a later change finds.
+    if earlier.op != Op::Upsert || later.op != Op::Upsert || earlier.target != later.target {
+        return Contest::KeepBoth;
+    }
+    let target = &batch.plan.targets[later.target];
+    let (first, second) = (&batch.records[earlier.record], &batch.records[later.record]);
+    // A remembered tombstone treats its own partition differently from the others.
+    if target.has_graves && (first.partition != second.partition || first.topic != second.topic) {
+        return Contest::KeepBoth;
+    }
+    let order = batch.changes.bytes(later.version).cmp(batch.changes.bytes(earlier.version));
+    if !target.updates_rows() {
+        // A remembered delete may hold off the first insert and not a newer one.
+        let may_differ = target.has_graves && order == Ordering::Greater;
+        return if may_differ { Contest::KeepBoth } else { Contest::DropLater(Outcome::Duplicate) };
+    }
+    match order {
+        Ordering::Less => Contest::DropLater(Outcome::Stale),
+        Ordering::Equal if !target.version.is_empty() && !target.replaces_ties() => {
+            Contest::DropLater(Outcome::Duplicate)
+        }
+        _ if earlier.is_safe && overwrites(batch, earlier, later) => Contest::DropEarlier,
+        _ => Contest::KeepBoth,
+    }
+}
+
+/// Whether `later` sets all that `earlier` does. Patches are never merged: a stale one must leak nothing.
+fn overwrites(batch: &Batch, earlier: &Change, later: &Change) -> bool {
+    let changes = &batch.changes;
+    let mut cells = changes.cells(earlier).iter().zip(changes.cells(later));
+    // A row keeps the spelling of the key that inserted it, such as 1.0 or 1.00.
+    let mut key = batch.plan.targets[later.target].key.iter();
+    later.unavailable_column.is_none()
+        && cells.all(|(earlier, later)| *earlier == Cell::Untouched || *later != Cell::Untouched)
+        && key.all(|&column| changes.value(earlier, column) == changes.value(later, column))
+}

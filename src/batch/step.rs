@@ -1,0 +1,100 @@
+//! One statement's worth of changes, turned from rows into columns.
+
+use super::{Array, Batch};
+use crate::mapping::{Cell, Change, Op};
+
+/// One array parameter of a statement. The numbers are positions in the table's columns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Input {
+    Value(usize),
+    /// Which rows set the column. Left out when all do.
+    IsGiven(usize),
+    /// The name of a column whose value only the stored row has, or NULL.
+    Unavailable,
+    Topic,
+    Partition,
+    Offset,
+}
+
+/// Changes of one kind to distinct keys of one table.
+pub struct Step {
+    pub form: Form,
+    /// By position in the batch.
+    pub changes: Vec<usize>,
+    /// One for each of the form's inputs.
+    pub arrays: Vec<Array>,
+}
+
+/// All that decides a step's SQL.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Form {
+    pub target: usize,
+    pub op: Op,
+    pub inputs: Vec<Input>,
+    /// The columns that go back to their default.
+    pub defaults: Vec<usize>,
+}
+
+impl Step {
+    /// `positions` is not empty, and its changes have one shape.
+    pub(super) fn new(batch: &Batch, positions: Vec<usize>) -> Self {
+        let changes: Vec<&Change> = positions.iter().map(|&position| &batch.changes.list[position]).collect();
+        let form = Form::new(batch, &changes);
+        let arrays = form.inputs.iter().map(|&input| batch.array(input, &changes)).collect();
+        Self { form, changes: positions, arrays }
+    }
+}
+
+impl Form {
+    fn new(batch: &Batch, changes: &[&Change]) -> Self {
+        let first = changes[0];
+        let mut givers = vec![0; batch.changes.cells(first).len()];
+        for change in changes {
+            givers
+                .iter_mut()
+                .zip(batch.changes.cells(change))
+                .for_each(|(count, cell)| *count += usize::from(cell.is_given()));
+        }
+        let mut form = Self { target: first.target, op: first.op, inputs: Vec::new(), defaults: Vec::new() };
+        for (column, (&givers, cell)) in givers.iter().zip(batch.changes.cells(first)).enumerate() {
+            match givers {
+                0 if *cell == Cell::Default => form.defaults.push(column),
+                0 => {}
+                all if all == changes.len() => form.inputs.push(Input::Value(column)),
+                _ => form.inputs.extend([Input::Value(column), Input::IsGiven(column)]),
+            }
+        }
+        if changes.iter().any(|change| change.unavailable_column.is_some()) {
+            form.inputs.push(Input::Unavailable);
+        }
+        if batch.plan.targets[first.target].has_graves {
+            form.inputs.extend([Input::Topic, Input::Partition, Input::Offset]);
+        }
+        form
+    }
+}
+
+impl Batch {
+    /// `changes` all go to one table, and there is at least one.
+    pub fn array(&self, input: Input, changes: &[&Change]) -> Array {
+        let columns = &self.plan.table_of(&self.plan.targets[changes[0].target]).columns;
+        let rows = changes.iter();
+        let records = changes.iter().map(|change| &self.records[change.record]);
+        match input {
+            Input::Value(column) => {
+                Array::new(columns[column].kind.wire_oid(), rows.map(|change| self.changes.value(change, column)))
+            }
+            Input::IsGiven(column) => Array::new(
+                Array::BOOL,
+                rows.map(|change| Some([u8::from(self.changes.cells(change)[column].is_given())])),
+            ),
+            Input::Unavailable => Array::new(
+                Array::TEXT,
+                rows.map(|change| change.unavailable_column.map(|column| &columns[column].name)),
+            ),
+            Input::Topic => Array::new(Array::TEXT, records.map(|record| Some(record.topic.as_bytes()))),
+            Input::Partition => Array::new(Array::INT4, records.map(|record| Some(record.partition.to_be_bytes()))),
+            Input::Offset => Array::new(Array::INT8, records.map(|record| Some(record.offset.to_be_bytes()))),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Matches a record's top-level fields to columns by name.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use super::Table;
+use crate::config::{Feed, Source, Step, TableConfig};
+use crate::decode::Value;
+
+type Fields<'a> = [(Cow<'a, str>, Value<'a>)];
+
+/// Which field feeds a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Match {
+    None,
+    Exact(usize),
+    /// Equal but for case and underscores.
+    Loose(usize),
+    Ambiguous(usize, usize),
+}
+
+impl Match {
+    /// Takes one more field into account, whose name is at least loosely the column's.
+    fn with(self, column: &str, fields: &Fields<'_>, field: usize) -> Self {
+        match self {
+            _ if fields[field].0 == column => Self::Exact(field),
+            Self::Loose(other) if fields[other].0 != fields[field].0 => Self::Ambiguous(other, field),
+            Self::None | Self::Loose(_) => Self::Loose(field),
+            Self::Exact(_) | Self::Ambiguous(..) => self,
+        }
+    }
+
+    pub fn find(column: &str, fields: &Fields<'_>) -> Self {
+        let candidates = (0..fields.len()).filter(|&field| folded(&fields[field].0).eq(folded(column)));
+        candidates.fold(Self::None, |found, field| found.with(column, fields, field))
+    }
+}
+
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|letter| *letter != '_').flat_map(char::to_lowercase)
+}
+
+/// The names that a block knows.
+pub(super) struct NameIndex {
+    columns: HashMap<String, Vec<usize>>,
+    /// Fields that a path starts at, or that are excluded. `None` when `$` takes the whole row.
+    mentioned: Option<HashSet<String>>,
+}
+
+impl NameIndex {
+    pub fn new(table: &Table, config: &TableConfig) -> Self {
+        let mut columns: HashMap<String, Vec<usize>> = HashMap::new();
+        for (position, column) in table.columns.iter().enumerate() {
+            columns.entry(folded(&column.name).collect()).or_default().push(position);
+        }
+        let fed = config.columns.iter().filter_map(|entry| match &entry.feed {
+            Feed::From(source) => Some(source),
+            Feed::ByName | Feed::Constant(_) => None,
+        });
+        let tested = config.when.iter().chain(&config.delete_when).map(|condition| &condition.source);
+        let first_fields = fed.chain(tested).filter_map(|source| match source {
+            Source::Row(steps) => match steps.first() {
+                Some(Step::Field(name)) => Some(Some(name.clone())),
+                Some(Step::Index(_)) => None,
+                None => Some(None),
+            },
+            _ => None,
+        });
+        Self { columns, mentioned: first_fields.chain(config.exclude.iter().cloned().map(Some)).collect() }
+    }
+}
+
+/// The matches for one sequence of field names. Most records have the same as the one before.
+#[derive(Default)]
+pub(super) struct Layout {
+    names: Vec<String>,
+    /// By column.
+    pub matches: Vec<Match>,
+    /// The fields that nothing in the block knows.
+    pub unknown: Vec<usize>,
+}
+
+impl Layout {
+    pub fn update(&mut self, index: &NameIndex, table: &Table, fields: &Fields<'_>) {
+        let is_same = self.names.len() == fields.len() && self.names.iter().zip(fields).all(|(a, (b, _))| a == b);
+        if is_same && !self.matches.is_empty() {
+            return;
+        }
+        self.names.resize_with(fields.len(), String::new);
+        self.matches.clear();
+        self.matches.resize(table.columns.len(), Match::None);
+        self.unknown.clear();
+        let mut folded_name = String::new();
+        for (field, (name, _)) in fields.iter().enumerate() {
+            name.as_ref().clone_into(&mut self.names[field]);
+            folded_name.clear();
+            folded_name.extend(folded(name));
+            let columns = index.columns.get(&folded_name).map_or(&[][..], Vec::as_slice);
+            for &column in columns {
+                self.matches[column] = self.matches[column].with(&table.columns[column].name, fields, field);
+            }
+            if columns.is_empty() && index.mentioned.as_ref().is_some_and(|known| !known.contains(name.as_ref())) {
+                self.unknown.push(field);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find(names: &[&'static str]) -> Match {
+        Match::find("customer_id", &names.iter().map(|name| (Cow::from(*name), Value::Null)).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn an_exact_name_wins_and_two_loose_ones_are_ambiguous() {
+        assert_eq!(find(&["customer"]), Match::None);
+        assert_eq!(find(&["x", "customerId"]), Match::Loose(1));
+        assert_eq!(find(&["customerId", "customerId"]), Match::Loose(1));
+        assert_eq!(find(&["customerId", "CUSTOMER_ID"]), Match::Ambiguous(0, 1));
+        assert_eq!(find(&["customerId", "CUSTOMER_ID", "customer_id"]), Match::Exact(2));
+        assert_eq!(find(&["customer_id", "customerId", "CUSTOMER_ID"]), Match::Exact(0));
+    }
+}

@@ -1,0 +1,154 @@
+//! Turns records, one after another, into changes.
+
+use super::by_name::Layout;
+use super::row::RowBuilder;
+use super::{Changes, Op, Plan, Target};
+use crate::config::{Condition, Deletes, Source, Truncates, UnknownFields};
+use crate::decode::{Event, Kind, Value};
+use crate::fault::{Fault, Reason};
+use crate::record::Record;
+
+/// What a record came to.
+#[derive(Debug)]
+pub enum Mapped {
+    /// At least one change was added.
+    Changed,
+    Skipped,
+    Dead(Fault),
+    /// The source table was truncated, which has no place in the order of other partitions.
+    Truncate,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct FieldCounts {
+    /// Fields of written columns that upserts did not carry.
+    pub absent: u64,
+    /// Fields that no column takes.
+    pub unknown: u64,
+}
+
+pub struct Mapper<'a> {
+    plan: &'a Plan,
+    layouts: Vec<Layout>,
+    /// Tables and columns that the current record is the first to carry.
+    first_carried: Vec<(usize, usize)>,
+    scratch: Vec<u8>,
+    pub changes: Changes,
+    /// By table and column: the plan's written columns, and those that records have carried since.
+    pub written: Vec<Vec<bool>>,
+    pub fields: FieldCounts,
+}
+
+impl<'a> Mapper<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self {
+            plan,
+            layouts: plan.targets.iter().map(|_| Layout::default()).collect(),
+            first_carried: Vec::new(),
+            scratch: Vec::new(),
+            changes: Changes::default(),
+            written: plan.tables.iter().map(|planned| planned.written.clone()).collect(),
+            fields: FieldCounts::default(),
+        }
+    }
+
+    /// Adds the record's changes to every table, or to none. They refer to it by `position`.
+    pub fn map(&mut self, position: usize, record: &Record) -> Mapped {
+        let (mark, fields) = (self.changes.mark(), self.fields);
+        self.first_carried.clear();
+        match self.try_map(position, record) {
+            Ok(mapped) => {
+                self.first_carried.iter().for_each(|&(table, column)| self.written[table][column] = true);
+                mapped
+            }
+            Err(fault) => {
+                self.changes.rewind(mark);
+                self.fields = fields;
+                Mapped::Dead(fault)
+            }
+        }
+    }
+
+    fn try_map(&mut self, position: usize, record: &Record) -> Result<Mapped, Fault> {
+        let plan = self.plan;
+        let event = plan.decoder.decode(record)?;
+        let mut mapped = Mapped::Skipped;
+        if matches!(event.kind, Kind::NoRow) {
+            return Ok(mapped);
+        }
+        for (index, target) in plan.targets.iter().enumerate() {
+            if !all_hold(&target.config.when, &event)? {
+                continue;
+            }
+            if matches!(event.kind, Kind::Truncate) {
+                return Ok(if plan.truncates == Truncates::Halt { Mapped::Truncate } else { Mapped::Skipped });
+            }
+            let Some(op) = choose_op(target, &event)? else { continue };
+            let layout = &mut self.layouts[index];
+            layout.update(&target.names, plan.table_of(target), event.fields());
+            if op == Op::Upsert {
+                refuse_unknown_fields(target, layout, &event)?;
+                self.fields.unknown += layout.unknown.len() as u64;
+            }
+            let row = RowBuilder {
+                plan,
+                target,
+                layout,
+                event: &event,
+                record,
+                written: &self.written[target.table],
+                changes: &mut self.changes,
+                first_carried: &mut self.first_carried,
+                absent_fields: &mut self.fields.absent,
+                scratch: &mut self.scratch,
+            };
+            row.build(position, index, op)?;
+            mapped = Mapped::Changed;
+        }
+        Ok(mapped)
+    }
+}
+
+/// `None` for a delete that the block ignores.
+fn choose_op(target: &Target, event: &Event<'_>) -> Result<Option<Op>, Fault> {
+    let conditions = &target.config.delete_when;
+    let op = match event.kind {
+        Kind::Tombstone => Op::Tombstone,
+        Kind::Delete => Op::Delete,
+        _ if !conditions.is_empty() && all_hold(conditions, event)? => Op::Delete,
+        _ => return Ok(Some(Op::Upsert)),
+    };
+    Ok((target.config.deletes != Deletes::Ignore).then_some(op))
+}
+
+fn all_hold(conditions: &[Condition], event: &Event<'_>) -> Result<bool, Fault> {
+    for Condition { source, any_of } in conditions {
+        let value = event.get(source)?;
+        // An event with no row, or with only its key, cannot be told apart by what it lacks.
+        let is_excused = match source {
+            Source::Row(_) => !matches!(event.kind, Kind::Upsert),
+            Source::Envelope(_) => matches!(event.kind, Kind::Tombstone),
+            _ => false,
+        };
+        let holds = match value {
+            None | Some(Value::Null) => is_excused,
+            Some(value) => any_of.iter().any(|literal| value.matches(literal)),
+        };
+        if !holds {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn refuse_unknown_fields(target: &Target, layout: &Layout, event: &Event<'_>) -> Result<(), Fault> {
+    match layout.unknown.first() {
+        Some(&field) if target.config.unknown_fields == UnknownFields::Reject => {
+            let (name, table) = (&event.fields()[field].0, &target.config.name);
+            let detail =
+                format!("field {name:?} has no column in {table}; add the column, or list the field in `exclude`");
+            Err(Fault::new(Reason::UnknownField, detail))
+        }
+        _ => Ok(()),
+    }
+}

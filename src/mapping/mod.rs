@@ -1,0 +1,17 @@
+//! From decoded events to changes of rows. No I/O.
+
+mod by_name;
+mod change;
+mod convert;
+mod mapper;
+mod plan;
+mod row;
+mod table;
+mod target;
+
+pub use change::{Cell, Change, Changes, Op, Span};
+pub use convert::{ColumnType, TypeFacts};
+pub use mapper::{FieldCounts, Mapped, Mapper};
+pub use plan::{Plan, PlannedTable};
+pub use table::{Column, Table, UniqueIndex};
+pub use target::Target;

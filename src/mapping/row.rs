@@ -1,0 +1,221 @@
+//! Builds one change: finds each column's value in an event, and encodes it.
+
+use std::borrow::Cow;
+
+use super::by_name::{Layout, Match};
+use super::convert::Vetted;
+use super::target::ColumnFeed;
+use super::{Cell, Change, Changes, Column, Op, Plan, Span, Target};
+use crate::config::{Envelope, Feed, Mode, Nulls, Source};
+use crate::decode::{Event, Kind, Value};
+use crate::fault::{Fault, Reason};
+use crate::record::Record;
+
+type Found<'e> = Option<Cow<'e, Value<'e>>>;
+
+pub(super) struct RowBuilder<'b, 'e, 'r> {
+    pub plan: &'e Plan,
+    pub target: &'e Target,
+    pub layout: &'b Layout,
+    pub event: &'e Event<'r>,
+    pub record: &'e Record,
+    pub written: &'b [bool],
+    pub changes: &'b mut Changes,
+    pub first_carried: &'b mut Vec<(usize, usize)>,
+    pub absent_fields: &'b mut u64,
+    pub scratch: &'b mut Vec<u8>,
+}
+
+impl<'e> RowBuilder<'_, 'e, '_> {
+    pub fn build(mut self, record: usize, target: usize, op: Op) -> Result<(), Fault> {
+        let table = self.plan.table_of(self.target);
+        let first_cell = self.changes.cells.len();
+        let mut change = Change {
+            record,
+            target,
+            op: if op == Op::Delete && !self.has_version()? { Op::Tombstone } else { op },
+            key: Span::default(),
+            version: Span::default(),
+            is_safe: !table.may_refuse,
+            unavailable_column: None,
+            cells: first_cell..first_cell + table.columns.len(),
+        };
+        for (position, column) in table.columns.iter().enumerate() {
+            let cell = match &self.target.feeds[position] {
+                Some(feed) => self.cell(&mut change, position, feed)?,
+                None => Cell::Untouched,
+            };
+            change.is_safe &= match cell {
+                Cell::Value(_) => true,
+                Cell::Null => !column.not_null && !column.facts.is_domain,
+                Cell::Untouched | Cell::Default => !column.is_required(),
+            };
+            self.changes.cells.push(cell);
+        }
+        change.key = self.sort_key(&change, &self.target.key);
+        change.version = self.sort_key(&change, &self.target.version);
+        self.changes.list.push(change);
+        Ok(())
+    }
+
+    /// Whether a delete competes by version. One from an envelope may carry only the key.
+    fn has_version(&self) -> Result<bool, Fault> {
+        if matches!(self.event.kind, Kind::Delete) {
+            for &position in &self.target.version {
+                let Some(feed) = &self.target.feeds[position] else { continue };
+                if self.find(position, feed)?.is_none_or(|value| *value == Value::Null) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(!self.target.version.is_empty())
+    }
+
+    fn cell(&mut self, change: &mut Change, position: usize, feed: &'e ColumnFeed) -> Result<Cell, Fault> {
+        let is_key = self.target.key.contains(&position);
+        let is_version = self.target.version.contains(&position) && change.op != Op::Tombstone;
+        let is_marker = self.target.delete_marker == Some(position);
+        let value = if is_key {
+            let value =
+                self.find(position, feed)?.map_or_else(|| self.find_in_key(position, feed), |value| Ok(Some(value)))?;
+            self.require(value, position, Reason::MissingKey, "the key")?
+        } else if is_version {
+            self.require(self.find(position, feed)?, position, Reason::MissingVersion, "the version")?
+        } else if change.op != Op::Upsert {
+            if !is_marker {
+                return Ok(Cell::Untouched);
+            }
+            Cow::Owned(self.marker(position, true))
+        } else {
+            match self.find_optional(position, feed)? {
+                Some(value) if self.plan.envelope == Envelope::Debezium && value.is_unavailable() => {
+                    change.unavailable_column = Some(position);
+                    change.is_safe = false;
+                    return Ok(Cell::Untouched);
+                }
+                Some(value) => value,
+                None if is_marker => Cow::Owned(self.marker(position, false)),
+                None => return Ok(self.absent(position)),
+            }
+        };
+        self.encode(change, position, feed, &value)
+    }
+
+    fn find_optional(&mut self, position: usize, feed: &'e ColumnFeed) -> Result<Found<'e>, Fault> {
+        let keeps_nulls = self.target.config.nulls == Nulls::Keep;
+        let value = self.find(position, feed)?.filter(|value| !(keeps_nulls && **value == Value::Null));
+        if value.is_some() && !self.written[position] {
+            self.first_carried.push((self.target.table, position));
+        }
+        Ok(value)
+    }
+
+    fn absent(&mut self, position: usize) -> Cell {
+        *self.absent_fields += u64::from(self.written[position]);
+        if !self.written[position] || self.target.config.mode != Mode::Replace {
+            Cell::Untouched
+        } else if self.column(position).has_default {
+            Cell::Default
+        } else {
+            Cell::Null
+        }
+    }
+
+    /// A soft delete is stamped with the record's time, so that a replay gives the same row.
+    fn marker(&self, position: usize, is_deleted: bool) -> Value<'static> {
+        if self.column(position).kind.is_boolean() {
+            return Value::Bool(is_deleted);
+        }
+        let millis = self.record.timestamp.map_or(0, |timestamp| timestamp.millis);
+        if is_deleted { Value::Instant(i128::from(millis) * 1_000_000) } else { Value::Null }
+    }
+
+    fn find(&self, position: usize, feed: &'e ColumnFeed) -> Result<Found<'e>, Fault> {
+        match &feed.feed {
+            Feed::ByName => self.pick(position, self.layout.matches[position], self.event.fields()),
+            Feed::From(source) => Ok(self.event.get(source)?.map(Cow::Owned)),
+            Feed::Constant(literal) => Ok(Some(Cow::Owned(Value::from(literal)))),
+        }
+    }
+
+    /// Looks for a key column in the record's key, which is all that a tombstone has.
+    fn find_in_key(&self, position: usize, feed: &'e ColumnFeed) -> Result<Found<'e>, Fault> {
+        if let Some(fields) = self.event.key_fields()? {
+            if let Some(value) = self.pick(position, Match::find(&self.column(position).name, fields), fields)? {
+                return Ok(Some(value));
+            }
+            if let Feed::From(Source::Row(steps)) = &feed.feed
+                && let Some(value) = self.event.get(&Source::Key(steps.clone()))?
+            {
+                return Ok(Some(Cow::Owned(value)));
+            }
+        }
+        let is_whole_key = self.target.key.len() == 1 && !matches!(feed.feed, Feed::From(Source::Key(_)));
+        Ok(if is_whole_key { self.event.get(&Source::Key(Vec::new()))?.map(Cow::Owned) } else { None })
+    }
+
+    fn pick(&self, position: usize, found: Match, fields: &'e [(Cow<'e, str>, Value<'e>)]) -> Result<Found<'e>, Fault> {
+        match found {
+            Match::None => Ok(None),
+            Match::Exact(field) | Match::Loose(field) => Ok(Some(Cow::Borrowed(&fields[field].1))),
+            Match::Ambiguous(first, second) => {
+                let (first, second) = (&fields[first].0, &fields[second].0);
+                let what = format!("fields {first:?} and {second:?} both match it; choose one in [table.columns]");
+                Err(self.fault(Reason::AmbiguousField, position, &what))
+            }
+        }
+    }
+
+    fn require(
+        &self,
+        value: Found<'e>,
+        position: usize,
+        reason: Reason,
+        role: &str,
+    ) -> Result<Cow<'e, Value<'e>>, Fault> {
+        match value {
+            Some(value) if *value != Value::Null => Ok(value),
+            Some(_) => {
+                Err(self.fault(reason, position, &format!("it is part of {role}, and the record has null for it")))
+            }
+            None => {
+                Err(self.fault(reason, position, &format!("it is part of {role}, and the record has no value for it")))
+            }
+        }
+    }
+
+    fn encode(
+        &mut self,
+        change: &mut Change,
+        position: usize,
+        feed: &ColumnFeed,
+        value: &Value<'_>,
+    ) -> Result<Cell, Fault> {
+        if *value == Value::Null {
+            return Ok(Cell::Null);
+        }
+        let start = self.changes.bytes.len();
+        let vetted = self.column(position).kind.encode(value, &feed.rules, &mut self.changes.bytes);
+        change.is_safe &=
+            matches!(vetted.map_err(|what| self.fault(Reason::InvalidValue, position, &what))?, Vetted::Fully);
+        Ok(Cell::Value(self.changes.span_from(start)))
+    }
+
+    fn sort_key(&mut self, change: &Change, columns: &[usize]) -> Span {
+        self.scratch.clear();
+        for &position in columns {
+            if let Some(value) = self.changes.value(change, position) {
+                self.column(position).kind.append_sort_key(value, self.scratch);
+            }
+        }
+        self.changes.store(self.scratch)
+    }
+
+    fn column(&self, position: usize) -> &'e Column {
+        &self.plan.table_of(self.target).columns[position]
+    }
+
+    fn fault(&self, reason: Reason, position: usize, what: &str) -> Fault {
+        Fault::new(reason, format!("column {} of {}: {what}", self.column(position).name, self.target.config.name))
+    }
+}

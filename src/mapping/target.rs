@@ -1,0 +1,161 @@
+//! One `[[table]]` block, resolved against its table.
+
+use super::Table;
+use super::by_name::NameIndex;
+use super::convert::Rules;
+use crate::config::{Deletes, Envelope, Feed, Mode, Nul, TableConfig, Ties, Version};
+
+pub struct Target {
+    pub config: TableConfig,
+    /// A position in `Plan::tables`. The other numbers here are positions in that table's columns.
+    pub table: usize,
+    pub key: Vec<usize>,
+    /// Empty when the log's order decides.
+    pub version: Vec<usize>,
+    /// The column that a soft delete sets.
+    pub delete_marker: Option<usize>,
+    /// Whether its table of remembered deletes exists. The first delete makes it.
+    pub has_graves: bool,
+    /// By column. `None` for one that is never written.
+    pub(super) feeds: Vec<Option<ColumnFeed>>,
+    pub(super) names: NameIndex,
+}
+
+pub(super) struct ColumnFeed {
+    pub feed: Feed,
+    pub rules: Rules,
+}
+
+impl Target {
+    pub(super) fn new(
+        config: &TableConfig,
+        envelope: Envelope,
+        table: &Table,
+        position: usize,
+    ) -> Result<Self, Vec<String>> {
+        let mut resolver = Resolver { table, problems: Vec::new() };
+        let key = resolver.key(config.key.as_deref());
+        let version = match &config.version {
+            Version::Columns(names) => resolver.writable_columns("version", names),
+            Version::Log => Vec::new(),
+        };
+        let delete_marker = match &config.deletes {
+            Deletes::Soft { column } => resolver.delete_marker(column),
+            Deletes::Hard | Deletes::Ignore => None,
+        };
+        resolver.writable_columns("columns", config.columns.iter().map(|entry| &entry.name));
+        if let Some(name) =
+            key.iter().map(|&column| &table.columns[column].name).find(|name| config.exclude.contains(name))
+        {
+            resolver.problems.push(format!("key column {name} is in `exclude`; take it out"));
+        }
+        if !resolver.problems.is_empty() {
+            return Err(resolver.problems);
+        }
+
+        let feed = |(position, column): (usize, &super::Column)| {
+            let entry = config.columns.iter().find(|entry| entry.name == column.name);
+            let hints = entry.map(|entry| entry.hints.clone()).unwrap_or_default();
+            let is_key = key.contains(&position);
+            let rules = Rules {
+                parse_json: hints.parse.unwrap_or(envelope == Envelope::Debezium),
+                hints,
+                nul: if is_key { Nul::Reject } else { config.nul },
+                exact: is_key || version.contains(&position),
+            };
+            let feed = entry.map_or(Feed::ByName, |entry| entry.feed.clone());
+            (!column.is_generated && !config.exclude.contains(&column.name)).then_some(ColumnFeed { feed, rules })
+        };
+        let feeds = table.columns.iter().enumerate().map(feed).collect();
+        let names = NameIndex::new(table, config);
+        Ok(Self {
+            config: config.clone(),
+            table: position,
+            key,
+            version,
+            delete_marker,
+            has_graves: false,
+            feeds,
+            names,
+        })
+    }
+
+    /// The columns that the sink file names, which makes them the sink's to write.
+    pub(super) fn named_columns(&self, table: &Table) -> impl Iterator<Item = usize> {
+        let entries = self.config.columns.iter().filter_map(|entry| table.column_position(&entry.name));
+        entries.chain(self.key.iter().chain(&self.version).chain(&self.delete_marker).copied())
+    }
+
+    /// Whether a delete must be remembered. With no version there is no late event to hold off.
+    pub fn remembers_deletes(&self) -> bool {
+        !self.version.is_empty() && self.config.deletes != Deletes::Ignore
+    }
+
+    pub fn updates_rows(&self) -> bool {
+        self.config.mode != Mode::Append
+    }
+
+    pub fn replaces_ties(&self) -> bool {
+        self.config.ties == Ties::Replace
+    }
+}
+
+/// Finds columns by name, and collects what is wrong.
+struct Resolver<'a> {
+    table: &'a Table,
+    problems: Vec<String>,
+}
+
+impl Resolver<'_> {
+    fn key(&mut self, names: Option<&[String]>) -> Vec<usize> {
+        let indexes = &self.table.unique_indexes;
+        let Some(names) = names else {
+            let primary = indexes.iter().find(|index| index.is_primary).and_then(|index| index.columns.as_ref());
+            let Some(columns) = primary else {
+                self.problems
+                    .push("it has no primary key; add one, or set `key` to the columns of a unique index".into());
+                return Vec::new();
+            };
+            let table = self.table;
+            return self.writable_columns("key", columns.iter().map(|&column| &table.columns[column].name));
+        };
+        let mut key = self.writable_columns("key", names);
+        key.sort_unstable();
+        if key.len() == names.len() && !indexes.iter().any(|index| index.columns.as_ref() == Some(&key)) {
+            let (table, columns) = (&self.table.name, names.join(", "));
+            self.problems
+                .push(format!("no unique index is on the key; run CREATE UNIQUE INDEX ON {table} ({columns})"));
+        }
+        key
+    }
+
+    fn delete_marker(&mut self, name: &String) -> Option<usize> {
+        let position = self.writable_columns("deletes.soft", [name]).pop()?;
+        let column = &self.table.columns[position];
+        if !(column.kind.is_boolean() || (column.kind.is_timestamp() && !column.not_null)) {
+            self.problems.push(format!("`deletes.soft` names {name}; choose a boolean or a nullable timestamp column"));
+        }
+        Some(position)
+    }
+
+    fn writable_columns<'n>(&mut self, setting: &str, names: impl IntoIterator<Item = &'n String>) -> Vec<usize> {
+        let mut positions = Vec::new();
+        for name in names {
+            match self.table.column_position(name) {
+                Some(position) if !self.table.columns[position].is_generated => positions.push(position),
+                Some(_) => self
+                    .problems
+                    .push(format!("`{setting}` needs to write {name}, which is generated; choose another column")),
+                None => {
+                    let names = self.table.columns.iter().map(|column| &column.name);
+                    let nearest = names.min_by_key(|known| strsim::levenshtein(known, name));
+                    let hint = nearest.map(|known| format!(" (the nearest is {known})")).unwrap_or_default();
+                    self.problems.push(format!(
+                        "`{setting}` names {name}, which is not a column{hint}; add it or correct the name"
+                    ));
+                }
+            }
+        }
+        positions
+    }
+}
