@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use bytesize::ByteSize;
 
@@ -133,6 +134,13 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// No longer than Postgres's own timeouts can be.
+    pub fn timeout(self) -> Checked<Duration> {
+        self.convert(r#"a duration from 100ms to 1d, such as "30s""#, |text| {
+            parse_duration(text).filter(|time| (Duration::from_millis(100)..=Duration::from_hours(24)).contains(time))
+        })
+    }
+
     pub fn choice<T: Clone>(self, choices: &[(&str, T)]) -> Checked<T> {
         let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
         let text = self.scalar(&format!("one of: {}", names.join(", ")))?;
@@ -151,4 +159,11 @@ impl<'a> Field<'a> {
         };
         self.error(format_args!("is {found}; write {expected}"))
     }
+}
+
+/// A positive duration in weeks or less, such as "30d" or "1h 30m".
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let span: jiff::Span = text.parse().ok()?;
+    let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    duration.is_positive().then(|| duration.unsigned_abs())
 }

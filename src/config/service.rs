@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::error::Checked;
 use super::field::Field;
@@ -33,6 +34,8 @@ pub struct PostgresConfig {
     /// Where the service keeps its own state. Taken as written, case included.
     pub schema: String,
     pub max_connections: usize,
+    /// For one statement, and for the wait for a free connection.
+    pub timeout: Duration,
 }
 
 pub(super) fn read(file: Field<'_>) -> Checked<ServiceConfig> {
@@ -81,7 +84,8 @@ fn read_postgres(postgres: &mut Section<'_>) -> Option<PostgresConfig> {
     let url = postgres.required("url", r#"under [postgres], set it to "postgres://USER@HOST/DATABASE""#, Field::text);
     let schema = postgres.or("schema", "pgratchet".to_owned(), read_identifier);
     let max_connections = postgres.or("max_connections", 16, |field| field.integer(1..=10_000));
-    Some(PostgresConfig { url: url?.into(), schema: schema?, max_connections: max_connections? })
+    let timeout = postgres.or("timeout", Duration::from_secs(30), Field::timeout);
+    Some(PostgresConfig { timeout: timeout?, url: url?.into(), schema: schema?, max_connections: max_connections? })
 }
 
 fn read_address(field: Field<'_>) -> Checked<SocketAddr> {

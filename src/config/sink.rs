@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::document::Node;
 use super::error::{Checked, ConfigErrors, Place};
-use super::field::Field;
+use super::field::{Field, parse_duration};
 use super::section::Section;
 use super::variables::Variables;
 use super::{KafkaProperties, TableConfig, kafka_properties, table};
@@ -214,12 +214,7 @@ impl RecordLimits {
 impl Retention {
     pub(super) fn read(field: Field<'_>) -> Checked<Self> {
         field.convert(r#""forever", or a duration in weeks or less, such as "30d" or "12h""#, |text| {
-            if text == "forever" {
-                return Some(Self::Forever);
-            }
-            let span: jiff::Span = text.parse().ok()?;
-            let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
-            duration.is_positive().then(|| Self::For(duration.unsigned_abs()))
+            if text == "forever" { Some(Self::Forever) } else { parse_duration(text).map(Self::For) }
         })
     }
 }

@@ -1,0 +1,105 @@
+//! The transaction that the promises rest on: fence, rows, dead letters and offsets, all or none.
+
+use super::apply::{Applier, FIRST_ATTEMPT, Stop};
+use super::locks::{self, Access};
+use super::sql::table_name;
+use super::statements::PLANNER_SETTINGS;
+use super::transaction::Transaction;
+use super::{SinkId, Store, dead_letters, offsets, plans};
+use crate::batch::{Batch, Outcomes};
+use crate::failure::Failure;
+use crate::mapping::Plan;
+use crate::record::PartitionId;
+use crate::source::Position;
+
+/// One partition's step forward.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Advance {
+    pub partition: PartitionId,
+    pub epoch: i64,
+    pub from: i64,
+    pub to: Position,
+}
+
+pub struct Commit<'a> {
+    pub sink: &'a SinkId,
+    pub advances: &'a [Advance],
+    pub batch: &'a mut Batch,
+    /// Whether to keep other writers out of the tables, which rules out deadlocks and races with them.
+    pub writes_alone: bool,
+}
+
+/// Unless it is `Done`, nothing was changed.
+pub enum Committed {
+    Done(Outcomes),
+    /// These partitions are no longer ours, or their offsets were moved.
+    Fenced(Vec<PartitionId>),
+    /// A table or the stored state has changed since the plan was read.
+    PlanOutdated,
+    Stopped(Stop),
+}
+
+impl Store {
+    /// After an error the transaction may have committed or not. Only a new claim can tell.
+    pub async fn commit(&self, commit: Commit<'_>) -> Result<Committed, Failure> {
+        let sink = commit.sink;
+        let work = async {
+            // Waiting for the shared lock first and the exclusive one later would deadlock.
+            let is_alone = commit.writes_alone || !commit.batch.burying_targets().is_empty();
+            let access = if is_alone { Access::Exclusive } else { Access::Shared };
+            let transaction = self.begin_writing(sink, &commit.batch.plan, access).await?;
+            let committed = write(&transaction, commit, access).await?;
+            match committed {
+                Committed::Done(_) => transaction.commit().await?,
+                _ => transaction.rollback().await?,
+            }
+            Ok(committed)
+        };
+        self.evicting_frozen(sink, work).await
+    }
+
+    /// Begins a transaction that holds the plan's tables.
+    pub(super) async fn begin_writing(
+        &self,
+        sink: &SinkId,
+        plan: &Plan,
+        access: Access,
+    ) -> Result<Transaction, Failure> {
+        let mut tables: Vec<_> = plan.tables.iter().map(|planned| &planned.table).collect();
+        tables.sort_by_key(|table| table.oid);
+        let mut opening = locks::sink(self, &sink.name, Access::Shared);
+        for table in tables {
+            opening += &locks::table(table.oid, access);
+            // Holds off ALTER TABLE, as LOCK TABLE would, but also for a role with rights on some columns only.
+            opening += &format!("SELECT FROM ONLY {} LIMIT 0;", table_name(&table.name));
+        }
+        Ok(self.begin_with(&(opening + PLANNER_SETTINGS)).await?)
+    }
+}
+
+async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) -> Result<Committed, Failure> {
+    let Commit { sink, advances, batch, .. } = commit;
+    let (is_current, moved, opened) = futures_util::future::join3(
+        plans::is_current(transaction, sink, &batch.plan),
+        offsets::advance(transaction, sink, advances),
+        transaction.run(FIRST_ATTEMPT),
+    )
+    .await;
+    let (is_current, moved, ()) = (is_current?, moved?, opened?);
+    if moved.len() < advances.len() {
+        let partitions = advances.iter().map(|advance| advance.partition.clone());
+        return Ok(Committed::Fenced(partitions.filter(|partition| !moved.contains(partition)).collect()));
+    }
+    if !is_current {
+        return Ok(Committed::PlanOutdated);
+    }
+
+    let outcomes = match (Applier { transaction, sink, access, is_exact: false }).apply(batch).await? {
+        Ok(outcomes) => outcomes,
+        Err(stop) => return Ok(Committed::Stopped(stop)),
+    };
+    let letters: Vec<_> = outcomes.faults.iter().map(|(record, fault)| (&batch.records[*record], fault)).collect();
+    dead_letters::insert(transaction, sink, &letters).await?;
+    plans::remember_columns(transaction, sink, batch).await?;
+    Ok(Committed::Done(outcomes))
+}

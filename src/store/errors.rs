@@ -1,0 +1,131 @@
+//! The one table that decides what each error from Postgres means.
+
+use std::error::Error as _;
+
+use deadpool_postgres::{PoolError, TimeoutType};
+use tokio_postgres::error::DbError;
+
+use crate::failure::Failure;
+
+/// The reason of a failure that writing alone would have avoided.
+pub const WRITE_CONFLICT: &str = "write_conflict";
+/// The reason of a failure that a smaller batch might avoid.
+pub const TIMEOUT: &str = "timeout";
+pub(super) const LOCK_TIMEOUT: &str = "lock_timeout";
+const UNAVAILABLE: &str = "postgres_unavailable";
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Error {
+    #[error(transparent)]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error(transparent)]
+    Pool(#[from] PoolError),
+    #[error("no reply")]
+    NoReply,
+}
+
+impl Error {
+    /// What the server said, if it was the server.
+    pub fn reply(&self) -> Option<&DbError> {
+        match self {
+            Self::Postgres(error) | Self::Pool(PoolError::Backend(error)) => error.as_db_error(),
+            Self::Pool(_) | Self::NoReply => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Caused by a value, if it came from writing one.
+    Data,
+    Passing(&'static str),
+    /// With its reason and its remedy.
+    Setup(&'static str, &'static str),
+    Unknown,
+}
+
+pub(super) fn judge(reply: &DbError) -> Verdict {
+    judge_code(reply.code().code(), reply.routine() == Some("exec_stmt_raise"))
+}
+
+fn judge_code(code: &str, is_raised: bool) -> Verdict {
+    match (code, code.get(..2).unwrap_or(code)) {
+        ("40P01" | "40001", _) => Verdict::Passing(WRITE_CONFLICT),
+        ("57014", _) => Verdict::Passing(TIMEOUT),
+        ("55P03", _) => Verdict::Passing(LOCK_TIMEOUT),
+        ("25006", _) => Verdict::Passing("read_only"),
+        (_, "53") => Verdict::Passing("postgres_resources"),
+        ("25P03" | "25P04", _) | (_, "08" | "40" | "57" | "58") => Verdict::Passing(UNAVAILABLE),
+        // 54 is a limit, such as on an index row. 21, 27 and 44 are key clashes and view checks. P0 is PL/pgSQL's.
+        (_, "21" | "22" | "23" | "27" | "44" | "54" | "P0") => Verdict::Data,
+        // A trigger may raise any code that it likes.
+        _ if is_raised => Verdict::Data,
+        ("42501", _) => Verdict::Setup("privilege_missing", "grant it; `pgratchet check` lists what is missing"),
+        ("42P01" | "3F000", _) => Verdict::Setup("table_missing", "create it, or correct the name"),
+        ("3D000", _) | (_, "28") => Verdict::Setup("postgres_login", "check postgres.url and the server's pg_hba.conf"),
+        _ => Verdict::Unknown,
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        if let Some(reply) = error.reply() {
+            return from_reply(reply);
+        }
+        let unavailable = |what: &str| Self::passing(UNAVAILABLE, format!("Postgres cannot be reached: {what}"));
+        match error {
+            Error::NoReply => unavailable("it did not reply in time"),
+            Error::Pool(PoolError::Timeout(TimeoutType::Wait)) => Self::passing(
+                "pool_exhausted",
+                "no Postgres connection came free in time; raise postgres.max_connections",
+            ),
+            Error::Pool(PoolError::Timeout(_)) => unavailable("connecting timed out"),
+            // The error's own text is only its kind.
+            Error::Postgres(error) | Error::Pool(PoolError::Backend(error)) => {
+                unavailable(&error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")))
+            }
+            Error::Pool(error) => unavailable(&error.to_string()),
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+/// Leaves out the reply's detail, and the message of a data error, since those quote values.
+fn from_reply(reply: &DbError) -> Failure {
+    let (code, message) = (reply.code().code(), reply.message());
+    match judge(reply) {
+        Verdict::Passing(reason) => Failure::passing(reason, format!("Postgres: {message} ({code})")),
+        Verdict::Setup(reason, remedy) => Failure::setup(reason, format!("Postgres: {message} ({code}); {remedy}")),
+        Verdict::Data => {
+            Failure::setup("postgres_error", format!("Postgres refused a value ({code}); see the server's log"))
+        }
+        Verdict::Unknown => {
+            Failure::setup("postgres_error", format!("Postgres: {message} ({code}); see the server's log"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_about_values_can_make_dead_letters() {
+        for code in ["22001", "22P02", "23502", "23505", "54000", "P0001"] {
+            assert_eq!(judge_code(code, false), Verdict::Data, "{code}");
+        }
+        for code in ["08006", "25006", "40001", "40P01", "53100", "55P03", "57014", "57P01"] {
+            assert!(matches!(judge_code(code, true), Verdict::Passing(_)), "{code}");
+        }
+        for code in ["28P01", "42501", "42P01"] {
+            assert!(matches!(judge_code(code, false), Verdict::Setup(..)), "{code}");
+        }
+        assert_eq!(judge_code("ZZ123", false), Verdict::Unknown);
+        assert_eq!(judge_code("ZZ123", true), Verdict::Data);
+    }
+}

@@ -1,0 +1,108 @@
+//! The side tables that remember deleted keys, so that a late event cannot bring a row back.
+//!
+//! Each has its table's own key and version types, as `key_N` and `version_N`, so Postgres compares them alike.
+
+use std::time::Duration;
+
+use super::sql::{ident, join, literal};
+use super::transaction::Transaction;
+use super::{SinkId, Store, locks};
+use crate::failure::Failure;
+use crate::mapping::{Column, Plan, Target};
+
+/// Leaves room for the hash within Postgres's 63 bytes.
+const READABLE_CHARS: usize = 36;
+const FORGET_AT_ONCE: i64 = 10_000;
+
+/// Quoted for SQL. Sinks that share a table also share its graves.
+pub(super) fn name(schema: &str, sink: &SinkId, plan: &Plan, target: &Target) -> String {
+    let table = plan.table_of(target);
+    let owner = if target.config.shared { String::new() } else { format!("{}/{}", sink.name, sink.generation) };
+    let names = |columns: &[usize]| join(",", columns.iter().map(|&column| ident(&table.columns[column].name)));
+    let identity = format!("{owner} {} {} {}", table.name, names(&target.key), names(&target.version));
+    // This name is stored state: it must come out the same in every release.
+    let hash = join("", openssl::sha::sha256(identity.as_bytes()).iter().take(8).map(|byte| format!("{byte:02x}")));
+    let readable: String =
+        table.name.table.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(READABLE_CHARS).collect();
+    format!("{schema}.deleted_{}_{hash}", readable.to_ascii_lowercase())
+}
+
+/// Each of the side table's key and version columns, with the column that it mirrors.
+fn mirrors<'a>(plan: &'a Plan, target: &'a Target) -> impl Iterator<Item = (String, &'a Column)> {
+    let columns = &plan.table_of(target).columns;
+    let numbered = move |prefix: &'static str, positions: &'a [usize]| {
+        positions.iter().enumerate().map(move |(index, &column)| (format!("{prefix}_{index}"), &columns[column]))
+    };
+    numbered("key", &target.key).chain(numbered("version", &target.version))
+}
+
+fn type_of(column: &Column) -> String {
+    let collation = column.collation.as_ref().map(|name| format!(" COLLATE {name}"));
+    format!("{}{}", column.bare_type, collation.unwrap_or_default())
+}
+
+/// Whether the side table exists. If a key or version has changed its type, the side table follows.
+pub(super) async fn are_ready(
+    transaction: &Transaction,
+    sink: &SinkId,
+    plan: &Plan,
+    target: &Target,
+) -> Result<bool, Failure> {
+    if !target.remembers_deletes() {
+        return Ok(false);
+    }
+    let name = name(&transaction.schema, sink, plan, target);
+    let sql = "SELECT attname::text, atttypid FROM pg_attribute WHERE attrelid = to_regclass($1)";
+    let stored = transaction.query(sql, &[&name]).await?;
+    for row in &stored {
+        let (stored_name, stored_type): (&str, u32) = (row.try_get(0)?, row.try_get(1)?);
+        let differs = |(mirror, column): &(String, &Column)| mirror == stored_name && column.facts.oid != stored_type;
+        if let Some((mirror, column)) = mirrors(plan, target).find(differs) {
+            let (new, bare) = (type_of(column), &column.bare_type);
+            transaction.run(&format!("ALTER TABLE {name} ALTER {mirror} TYPE {new} USING {mirror}::{bare}")).await?;
+        }
+    }
+    Ok(!stored.is_empty())
+}
+
+pub(super) fn create_sql(schema: &str, sink: &SinkId, plan: &Plan, target: &Target) -> String {
+    let name = name(schema, sink, plan, target);
+    let columns = join(", ", mirrors(plan, target).map(|(mirror, column)| format!("{mirror} {}", type_of(column))));
+    let key = join(", ", mirrors(plan, target).take(target.key.len()).map(|(mirror, _)| mirror));
+    let comment = literal(&format!("Keys deleted from {}, by sink {}", plan.table_of(target).name, sink.name));
+    format!(
+        "CREATE TABLE IF NOT EXISTS {name} ({columns}, is_tombstone boolean NOT NULL, topic text, partition integer,
+             record_offset bigint, deleted_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY ({key}));
+         COMMENT ON TABLE {name} IS {comment};"
+    )
+}
+
+impl Store {
+    pub async fn create_graves(&self, sink: &SinkId, plan: &Plan, target: &Target) -> Result<(), Failure> {
+        let transaction = self.begin_with(&(locks::state() + &create_sql(&self.schema, sink, plan, target))).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Forgets the deletes that are older than `age`, in short transactions.
+    pub async fn forget_deletes(
+        &self,
+        sink: &SinkId,
+        plan: &Plan,
+        target: &Target,
+        age: Duration,
+    ) -> Result<(), Failure> {
+        let name = name(&self.schema, sink, plan, target);
+        let sql = format!(
+            "DELETE FROM {name} WHERE ctid = ANY (ARRAY(
+                 SELECT ctid FROM {name} WHERE deleted_at < now() - make_interval(secs => $1) LIMIT $2 FOR UPDATE SKIP LOCKED))"
+        );
+        loop {
+            let transaction = self.begin().await?;
+            let forgotten = transaction.execute(&sql, &[&age.as_secs_f64(), &FORGET_AT_ONCE]).await?;
+            transaction.commit().await?;
+            if forgotten < FORGET_AT_ONCE.unsigned_abs() {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Brings our own tables up to this binary's version.
+
+use super::errors::Error;
+use super::sql::{ident, literal};
+use super::transaction::Transaction;
+use super::{Store, locks};
+use crate::failure::Failure;
+
+macro_rules! migrations {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../migrations/", $name, ".sql")))),*] };
+}
+
+/// A migration's version is its place here, from 1. Never edit one that has been released.
+const MIGRATIONS: &[(&str, &str)] = &migrations!["0001_offsets_and_dead_letters"];
+
+const LEDGER: &str = "CREATE TABLE migrations (
+    version    integer PRIMARY KEY,
+    name       text        NOT NULL,
+    applied_at timestamptz NOT NULL DEFAULT now()
+);\n";
+
+/// The SQL that takes `schema` from version `applied` to the latest, for a person to run.
+pub fn migration_script(schema: &str, applied: usize) -> String {
+    let create = if applied == 0 { format!("CREATE SCHEMA IF NOT EXISTS {};\n", ident(schema)) } else { String::new() };
+    format!("BEGIN;\n{}\n{create}{}\nCOMMIT;", locks::state(), statements(schema, applied))
+}
+
+fn statements(schema: &str, applied: usize) -> String {
+    let mut script = format!("SET LOCAL search_path = {};\n", ident(schema));
+    if applied == 0 {
+        script += LEDGER;
+    }
+    for (index, (name, sql)) in MIGRATIONS.iter().enumerate().skip(applied) {
+        let version = index + 1;
+        script += &format!(
+            "\n-- {name}\n{sql}\nINSERT INTO migrations (version, name) VALUES ({version}, {});\n",
+            literal(name)
+        );
+    }
+    script
+}
+
+struct Installed {
+    has_schema: bool,
+    version: usize,
+}
+
+impl Store {
+    /// Returns the names of the migrations that it applied. With none to apply, it needs no right to create anything.
+    pub async fn migrate(&self) -> Result<Vec<&'static str>, Failure> {
+        let transaction = self.begin_with(&locks::state()).await?;
+        let Installed { has_schema, version } = self.installed(&transaction).await?;
+        if version < MIGRATIONS.len() {
+            let create = if has_schema { String::new() } else { format!("CREATE SCHEMA {};", self.schema) };
+            transaction.run(&(create + &statements(&self.config.schema, version))).await.map_err(cannot_migrate)?;
+        }
+        transaction.commit().await?;
+        Ok(MIGRATIONS.iter().skip(version).map(|(name, _)| *name).collect())
+    }
+
+    /// The version of the stored state, which is 0 before the first migration.
+    pub async fn state_version(&self) -> Result<usize, Failure> {
+        let transaction = self.begin().await?;
+        let installed = self.installed(&transaction).await?;
+        transaction.commit().await?;
+        Ok(installed.version)
+    }
+
+    async fn installed(&self, transaction: &Transaction) -> Result<Installed, Failure> {
+        let sql = "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid AND relname = 'migrations')
+                   FROM pg_namespace n WHERE nspname = $1";
+        let schema = transaction.query_opt(sql, &[&self.config.schema]).await?;
+        if !schema.as_ref().map_or(Ok(false), |row| row.try_get(0))? {
+            return Ok(Installed { has_schema: schema.is_some(), version: 0 });
+        }
+        let sql = format!("SELECT coalesce(max(version), 0) FROM {}.migrations", self.schema);
+        let version = usize::try_from(transaction.query_one(&sql, &[]).await?.try_get::<_, i32>(0)?).unwrap_or(0);
+        if version > MIGRATIONS.len() {
+            let (schema, known) = (&self.config.schema, MIGRATIONS.len());
+            let message = format!(
+                "the state in schema {schema} is at version {version}, newer than the {known} that this binary knows; \
+                 upgrade pgratchet"
+            );
+            return Err(Failure::setup("state_too_new", message));
+        }
+        Ok(Installed { has_schema: true, version })
+    }
+}
+
+fn cannot_migrate(error: Error) -> Failure {
+    let failure = Failure::from(error);
+    if failure.is_passing() {
+        return failure;
+    }
+    let message = format!("could not migrate (`pgratchet migrate` can do it as a role with more rights): {failure}");
+    Failure { message, ..failure }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_is_embedded_in_order() {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap();
+        let mut files: Vec<_> = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        files.sort();
+        assert_eq!(files, MIGRATIONS.iter().map(|(name, _)| format!("{name}.sql")).collect::<Vec<_>>());
+    }
+}

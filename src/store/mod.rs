@@ -1,0 +1,63 @@
+//! Postgres. No other module knows SQL.
+
+mod apply;
+mod catalog;
+mod commit;
+mod connect;
+mod dead_letters;
+mod errors;
+mod graves;
+mod locks;
+mod migrate;
+mod offsets;
+mod params;
+mod plans;
+mod rank;
+mod refusal;
+mod sql;
+mod statements;
+mod transaction;
+
+use std::sync::Arc;
+
+pub use apply::Stop;
+pub use commit::{Advance, Commit, Committed};
+pub use errors::{TIMEOUT, WRITE_CONFLICT};
+pub use migrate::migration_script;
+pub use offsets::{StoredOffset, StoredOffsets};
+
+use crate::config::{PostgresConfig, SinkConfig};
+use crate::failure::Failure;
+
+/// The process's pool of connections. Waiters are served in turn, so sinks share it fairly.
+#[derive(Clone)]
+pub struct Store {
+    pool: deadpool_postgres::Pool,
+    /// Quoted for SQL.
+    schema: Arc<str>,
+    config: Arc<PostgresConfig>,
+}
+
+impl Store {
+    /// Connects on first use.
+    pub fn new(config: &PostgresConfig) -> Result<Self, Failure> {
+        Ok(Self {
+            pool: connect::pool(config)?,
+            schema: sql::ident(&config.schema).into(),
+            config: config.clone().into(),
+        })
+    }
+}
+
+/// One generation of one sink: the owner of offsets, dead letters and tables.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SinkId {
+    pub name: String,
+    pub generation: i32,
+}
+
+impl SinkId {
+    pub fn of(config: &SinkConfig) -> Self {
+        Self { name: config.name.clone(), generation: config.generation }
+    }
+}

@@ -1,0 +1,170 @@
+//! Offsets and their fence. Kafka decides who should read a partition; these rows decide who may write it.
+
+use std::collections::BTreeMap;
+
+use tokio_postgres::Row;
+
+use super::errors::{Error, LOCK_TIMEOUT};
+use super::locks::{self, Access};
+use super::params::column;
+use super::transaction::Transaction;
+use super::{Advance, SinkId, Store};
+use crate::failure::{Failure, Halt, HaltReason};
+use crate::record::PartitionId;
+use crate::source::{LogIdentity, Position, Topology};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredOffset {
+    pub position: Position,
+    pub epoch: i64,
+    pub identity: LogIdentity,
+    /// Who claimed it last.
+    pub owner: Option<String>,
+    pub halt: Option<Halt>,
+}
+
+pub type StoredOffsets = BTreeMap<PartitionId, StoredOffset>;
+
+impl Store {
+    pub async fn offsets(&self, sink: &SinkId) -> Result<StoredOffsets, Failure> {
+        let transaction = self.begin().await?;
+        let sql = format!("SELECT * FROM {}.offsets WHERE sink = $1 AND generation = $2", self.schema);
+        let rows = transaction.query(&sql, &[&sink.name, &sink.generation]).await?;
+        transaction.commit().await?;
+        rows.iter().map(read).collect()
+    }
+
+    /// Stores where partitions start. Of replicas that race to do so, one wins for all of them.
+    pub async fn seed_offsets(
+        &self,
+        sink: &SinkId,
+        starts: &[(PartitionId, i64)],
+        topology: &Topology,
+    ) -> Result<(), Failure> {
+        if starts.is_empty() {
+            return Ok(());
+        }
+        let transaction = self.begin().await?;
+        let sql = format!(
+            "INSERT INTO {}.offsets (sink, generation, cluster_id, topic, partition, next_offset, topic_id)
+             SELECT $1, $2, $3, unnest($4), unnest($5), unnest($6), unnest($7) ON CONFLICT DO NOTHING",
+            self.schema
+        );
+        let topics = column(starts, |(partition, _)| &*partition.topic);
+        let numbers = column(starts, |(partition, _)| partition.number);
+        let offsets = column(starts, |(_, offset)| *offset);
+        let topic_ids = column(starts, |(partition, _)| topology.identity(&partition.topic).topic_id);
+        transaction
+            .execute(
+                &sql,
+                &[&sink.name, &sink.generation, &topology.cluster_id, &topics, &numbers, &offsets, &topic_ids],
+            )
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Takes the right to write these partitions from whoever had it, and returns where each goes on.
+    /// Unlike a plain read, the update waits for a commit that is still in flight.
+    pub async fn claim(
+        &self,
+        sink: &SinkId,
+        partitions: &[PartitionId],
+        owner: &str,
+    ) -> Result<StoredOffsets, Failure> {
+        let claim = async {
+            let transaction = self.begin_with(&locks::sink(self, &sink.name, Access::Shared)).await?;
+            let sql = format!(
+                "UPDATE {}.offsets o SET epoch = epoch + 1, owner = $3 FROM unnest($4, $5) AS p (topic, partition)
+                 WHERE sink = $1 AND generation = $2 AND o.topic = p.topic AND o.partition = p.partition RETURNING o.*",
+                self.schema
+            );
+            let (topics, numbers) = (column(partitions, |p| &*p.topic), column(partitions, |p| p.number));
+            let rows = transaction.query(&sql, &[&sink.name, &sink.generation, &owner, &topics, &numbers]).await?;
+            transaction.commit().await?;
+            rows.iter().map(read).collect()
+        };
+        self.evicting_frozen(sink, claim).await
+    }
+
+    /// Says why a partition stands still, or that it no longer does, unless someone else has claimed it since.
+    pub async fn record_halt(
+        &self,
+        sink: &SinkId,
+        partition: &PartitionId,
+        epoch: i64,
+        halt: Option<&Halt>,
+    ) -> Result<(), Failure> {
+        let transaction = self.begin().await?;
+        let sql = format!(
+            "UPDATE {}.offsets SET halt_reason = $6, last_error = $7
+             WHERE sink = $1 AND generation = $2 AND topic = $3 AND partition = $4 AND epoch = $5",
+            self.schema
+        );
+        let (reason, message) = halt.map(|halt| (halt.reason.code(), halt.message.as_str())).unzip();
+        transaction
+            .execute(
+                &sql,
+                &[&sink.name, &sink.generation, &&*partition.topic, &partition.number, &epoch, &reason, &message],
+            )
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// If `work` waited in vain for a lock, frees those of frozen replicas before the next try.
+    pub(super) async fn evicting_frozen<T>(
+        &self,
+        sink: &SinkId,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let result = work.await;
+        if result.as_ref().is_err_and(|failure| [LOCK_TIMEOUT, super::TIMEOUT].contains(&failure.reason)) {
+            self.evict_frozen(sink).await?;
+        }
+        result
+    }
+}
+
+/// Moves each offset whose epoch and old value are still the ones we hold. Returns the partitions that moved.
+pub(super) async fn advance(
+    transaction: &Transaction,
+    sink: &SinkId,
+    advances: &[Advance],
+) -> Result<Vec<PartitionId>, Error> {
+    let sql = format!(
+        "UPDATE {}.offsets o
+         SET next_offset = a.new, leader_epoch = a.leader_epoch, halt_reason = NULL, last_error = NULL, updated_at = now()
+         FROM unnest($3, $4, $5, $6, $7, $8) AS a (topic, partition, epoch, old, new, leader_epoch)
+         WHERE sink = $1 AND generation = $2 AND o.topic = a.topic AND o.partition = a.partition
+           AND o.epoch = a.epoch AND o.next_offset = a.old
+         RETURNING o.topic, o.partition",
+        transaction.schema
+    );
+    let params: [&dyn super::params::Param; _] = [
+        &sink.name,
+        &sink.generation,
+        &column(advances, |advance| &*advance.partition.topic),
+        &column(advances, |advance| advance.partition.number),
+        &column(advances, |advance| advance.epoch),
+        &column(advances, |advance| advance.from),
+        &column(advances, |advance| advance.to.offset),
+        &column(advances, |advance| advance.to.leader_epoch),
+    ];
+    transaction.query(&sql, &params).await?.iter().map(|row| Ok(partition(row)?)).collect()
+}
+
+pub(super) fn partition(row: &Row) -> Result<PartitionId, tokio_postgres::Error> {
+    Ok(PartitionId { topic: row.try_get::<_, &str>("topic")?.into(), number: row.try_get("partition")? })
+}
+
+fn read(row: &Row) -> Result<(PartitionId, StoredOffset), Failure> {
+    let reason = row.try_get::<_, Option<&str>>("halt_reason")?.and_then(HaltReason::from_code);
+    let message: Option<String> = row.try_get("last_error")?;
+    let stored = StoredOffset {
+        position: Position { offset: row.try_get("next_offset")?, leader_epoch: row.try_get("leader_epoch")? },
+        epoch: row.try_get("epoch")?,
+        identity: LogIdentity { cluster_id: row.try_get("cluster_id")?, topic_id: row.try_get("topic_id")? },
+        owner: row.try_get("owner")?,
+        halt: reason.map(|reason| Halt::new(reason, message.unwrap_or_default())),
+    };
+    Ok((partition(row)?, stored))
+}

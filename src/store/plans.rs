@@ -1,0 +1,131 @@
+//! Loads a sink's plan, and tells whether one still holds.
+
+use std::collections::BTreeSet;
+
+use super::catalog::{self, FINGERPRINT};
+use super::params::column;
+use super::sql::{literal, table_name};
+use super::transaction::Transaction;
+use super::{SinkId, Store, graves, locks};
+use crate::batch::Batch;
+use crate::config::SinkConfig;
+use crate::failure::Failure;
+use crate::mapping::Plan;
+
+impl Store {
+    /// Records the sink as the writer of its tables, and reads its plan.
+    pub async fn open_plan(&self, config: &SinkConfig) -> Result<Plan, Failure> {
+        let transaction = self.begin_with(&locks::state()).await?;
+        let revision = register_generation(&transaction, config).await?;
+        let plan = read(&transaction, config, revision).await?;
+        register_tables(&transaction, config, &plan).await?;
+        transaction.commit().await?;
+        Ok(plan)
+    }
+}
+
+async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {
+    let sink = SinkId::of(config);
+    let sql = format!(
+        "SELECT column_name FROM {}.written_columns WHERE sink = $1 AND generation = $2 AND table_name = $3",
+        transaction.schema
+    );
+    let mut tables = Vec::new();
+    for block in &config.tables {
+        let table = catalog::describe(transaction, &block.name).await?.ok_or_else(|| {
+            let message = format!("table {} does not exist; create it, or correct `name` in the sink file", block.name);
+            Failure::setup("table_missing", message)
+        })?;
+        let rows = transaction.query(&sql, &[&sink.name, &sink.generation, &table.name.to_string()]).await?;
+        let carried = rows.iter().map(|row| row.try_get(0)).collect::<Result<BTreeSet<String>, _>>()?;
+        tables.push((table, carried));
+    }
+    let mut plan = Plan::new(config, tables, revision)
+        .map_err(|problems| Failure::setup("table_mismatch", problems.join("\n")))?;
+    for position in 0..plan.targets.len() {
+        plan.targets[position].has_graves =
+            graves::are_ready(transaction, &sink, &plan, &plan.targets[position]).await?;
+    }
+    Ok(plan)
+}
+
+/// Returns the generation's revision.
+async fn register_generation(transaction: &Transaction, config: &SinkConfig) -> Result<i64, Failure> {
+    let (schema, name, generation) = (&transaction.schema, &config.name, config.generation);
+    let sql = format!(
+        "INSERT INTO {schema}.generations (sink, generation, group_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    );
+    transaction.execute(&sql, &[name, &generation, &config.group_id]).await?;
+    let sql = format!("SELECT group_id, revision FROM {schema}.generations WHERE sink = $1 AND generation = $2");
+    let row = transaction.query_one(&sql, &[name, &generation]).await?;
+    let stored: &str = row.try_get("group_id")?;
+    if stored != config.group_id {
+        // Two groups would each be given every partition, and fence each other for ever.
+        let message = format!(
+            "sink {name} belongs to consumer group {stored}, but this file gives it {new}; correct `group_id`, or stop \
+             every replica and run: UPDATE {schema}.generations SET group_id = {quoted} WHERE sink = {sink} AND generation = {generation}",
+            new = config.group_id,
+            quoted = literal(&config.group_id),
+            sink = literal(name),
+        );
+        return Err(Failure::setup("group_mismatch", message));
+    }
+    Ok(row.try_get("revision")?)
+}
+
+async fn register_tables(transaction: &Transaction, config: &SinkConfig, plan: &Plan) -> Result<(), Failure> {
+    let schema = &transaction.schema;
+    let names = column(&plan.targets, |target| plan.table_of(target).name.to_string());
+    let shared = column(&plan.targets, |target| target.config.shared);
+    transaction.execute(&format!("DELETE FROM {schema}.sink_tables WHERE sink = $1"), &[&config.name]).await?;
+    let sql = format!(
+        "INSERT INTO {schema}.sink_tables SELECT $1, name, bool_and(shared) FROM unnest($2, $3) AS t (name, shared) GROUP BY name"
+    );
+    transaction.execute(&sql, &[&config.name, &names, &shared]).await?;
+    let sql = format!(
+        "SELECT other.sink, table_name FROM {schema}.sink_tables own JOIN {schema}.sink_tables other USING (table_name)
+         WHERE own.sink = $1 AND other.sink <> $1 AND NOT (own.shared AND other.shared) LIMIT 1"
+    );
+    let Some(rival) = transaction.query_opt(&sql, &[&config.name]).await? else { return Ok(()) };
+    let (other, table): (&str, &str) = (rival.try_get(0)?, rival.try_get(1)?);
+    let message = format!(
+        "table {table} is written by sink {other}; set `shared = true` in both files, or if that sink is gone, run: \
+         DELETE FROM {schema}.sink_tables WHERE sink = {}",
+        literal(other)
+    );
+    Err(Failure::setup("table_taken", message))
+}
+
+/// The caller holds the plan's tables, so that the answer stays true until it commits.
+pub(super) async fn is_current(transaction: &Transaction, sink: &SinkId, plan: &Plan) -> Result<bool, Failure> {
+    let sql = format!(
+        "SELECT (SELECT revision FROM {}.generations WHERE sink = $1 AND generation = $2),
+                ARRAY(SELECT {FINGERPRINT} FROM unnest($3) name, to_regclass(name) r),
+                ARRAY(SELECT to_regclass(name) IS NOT NULL FROM unnest($4) name)",
+        transaction.schema
+    );
+    let tables = column(&plan.tables, |planned| table_name(&planned.table.name));
+    let remembering: Vec<_> = plan.targets.iter().filter(|target| target.remembers_deletes()).collect();
+    let graves = column(&remembering, |target| graves::name(&transaction.schema, sink, plan, target));
+    let row = transaction.query_one(&sql, &[&sink.name, &sink.generation, &tables, &graves]).await?;
+    Ok(row.try_get::<_, Option<i64>>(0)? == Some(plan.revision)
+        && row.try_get::<_, Vec<&str>>(1)? == column(&plan.tables, |planned| planned.table.fingerprint.as_str())
+        && row.try_get::<_, Vec<bool>>(2)? == column(&remembering, |target| target.has_graves))
+}
+
+/// Stores the columns that the batch is the first to carry, which outdates every replica's plan.
+pub(super) async fn remember_columns(transaction: &Transaction, sink: &SinkId, batch: &Batch) -> Result<(), Failure> {
+    let (tables, columns): (Vec<String>, Vec<&str>) =
+        batch.newly_written().map(|(table, column)| (batch.plan.tables[table].table.name.to_string(), column)).unzip();
+    if tables.is_empty() {
+        return Ok(());
+    }
+    let schema = &transaction.schema;
+    // The generation's row goes first, so that two writers with the same news take turns and cannot deadlock.
+    let sql = format!("UPDATE {schema}.generations SET revision = revision + 1 WHERE sink = $1 AND generation = $2");
+    transaction.execute(&sql, &[&sink.name, &sink.generation]).await?;
+    let sql =
+        format!("INSERT INTO {schema}.written_columns SELECT $1, $2, unnest($3), unnest($4) ON CONFLICT DO NOTHING");
+    transaction.execute(&sql, &[&sink.name, &sink.generation, &tables, &columns]).await?;
+    Ok(())
+}

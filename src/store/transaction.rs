@@ -1,0 +1,121 @@
+//! Every statement runs in one of these transactions, so every wait has a deadline on both ends of the wire.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deadpool_postgres::Object;
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Row, Statement};
+
+use super::Store;
+use super::errors::Error;
+use super::params::Param;
+
+/// A frozen replica holds its locks this long. The wait for a lock is longer, so that it outlasts one.
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(12);
+
+/// Time for the server's own timeout to be reported, before the connection is taken for dead.
+const REPLY_GRACE: Duration = Duration::from_secs(2);
+
+/// Dropping it unfinished closes the connection, which rolls back whatever state the connection is in.
+pub(super) struct Transaction {
+    connection: Connection,
+    deadline: Duration,
+    /// Of our own state, quoted for SQL.
+    pub schema: Arc<str>,
+}
+
+struct Connection(Option<Object>);
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
+}
+
+impl Store {
+    pub(super) async fn begin(&self) -> Result<Transaction, Error> {
+        self.begin_with("").await
+    }
+
+    /// Sends `opening` in the same round trip as BEGIN.
+    pub(super) async fn begin_with(&self, opening: &str) -> Result<Transaction, Error> {
+        let connection = Connection(Some(self.pool.get().await?));
+        let transaction =
+            Transaction { connection, deadline: self.config.timeout + REPLY_GRACE, schema: self.schema.clone() };
+        // Our locks work only if each statement sees what committed before it.
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}; \
+             SET LOCAL idle_in_transaction_session_timeout = {}; SET LOCAL jit = off; {opening}",
+            self.config.timeout.as_millis(),
+            LOCK_TIMEOUT.as_millis(),
+            IDLE_TIMEOUT.as_millis(),
+        );
+        transaction.run(&begin).await?;
+        Ok(transaction)
+    }
+}
+
+impl Transaction {
+    /// Any number of statements with no parameters.
+    pub async fn run(&self, sql: &str) -> Result<(), Error> {
+        self.in_time(self.client()?.batch_execute(sql)).await
+    }
+
+    pub async fn query(&self, sql: &str, params: &[&dyn Param]) -> Result<Vec<Row>, Error> {
+        self.in_time(self.client()?.query_typed(sql, &typed(params))).await
+    }
+
+    pub async fn query_one(&self, sql: &str, params: &[&dyn Param]) -> Result<Row, Error> {
+        self.in_time(self.client()?.query_typed_one(sql, &typed(params))).await
+    }
+
+    pub async fn query_opt(&self, sql: &str, params: &[&dyn Param]) -> Result<Option<Row>, Error> {
+        self.in_time(self.client()?.query_typed_opt(sql, &typed(params))).await
+    }
+
+    /// Returns the number of rows changed.
+    pub async fn execute(&self, sql: &str, params: &[&dyn Param]) -> Result<u64, Error> {
+        self.in_time(self.client()?.execute_typed(sql, &typed(params))).await
+    }
+
+    /// The statement must be dropped before the transaction ends, as a pooler may then hand the session on.
+    pub async fn prepare(&self, sql: &str, params: &[&dyn Param]) -> Result<Statement, Error> {
+        let types: Vec<Type> = params.iter().map(|param| param.sql_type()).collect();
+        self.in_time(self.client()?.prepare_typed(sql, &types)).await
+    }
+
+    pub async fn execute_prepared(&self, statement: &Statement, params: &[&dyn Param]) -> Result<u64, Error> {
+        let params: Vec<_> = params.iter().map(|param| *param as &(dyn ToSql + Sync)).collect();
+        self.in_time(self.client()?.execute(statement, &params)).await
+    }
+
+    /// Call it only once every statement has answered: COMMIT of a failed transaction reports no error.
+    pub async fn commit(self) -> Result<(), Error> {
+        self.finish("COMMIT").await
+    }
+
+    pub async fn rollback(self) -> Result<(), Error> {
+        self.finish("ROLLBACK").await
+    }
+
+    async fn finish(mut self, sql: &str) -> Result<(), Error> {
+        self.run(sql).await?;
+        // Back to the pool.
+        drop(self.connection.0.take());
+        Ok(())
+    }
+
+    fn client(&self) -> Result<&Object, Error> {
+        self.connection.0.as_ref().ok_or(Error::NoReply)
+    }
+
+    async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
+        Ok(tokio::time::timeout(self.deadline, reply).await.map_err(|_| Error::NoReply)??)
+    }
+}
+
+fn typed<'a>(params: &[&'a dyn Param]) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+    params.iter().map(|param| (*param as &(dyn ToSql + Sync), param.sql_type())).collect()
+}
