@@ -1,0 +1,78 @@
+//! The command line: arguments in, an exit code out.
+
+mod caught_up;
+mod migrate;
+mod output;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::ConfigErrors;
+use crate::failure::Failure;
+use crate::telemetry::{LogFormat, start_logging};
+
+/// Keeps PostgreSQL tables in step with Kafka topics: by version, exactly once.
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  pgratchet run --config /etc/pgratchet/pgratchet.toml")]
+struct Cli {
+    /// The service file
+    #[arg(long, short, global = true, env = "PGRATCHET_CONFIG", default_value = "pgratchet.toml", value_name = "FILE")]
+    config: PathBuf,
+    /// How to write logs, which go to standard error
+    #[arg(long, global = true, env = "PGRATCHET_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// The least severe logs to write: error, warn, info or debug
+    #[arg(long, global = true, env = "PGRATCHET_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::Level,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Migrate(migrate::Args),
+}
+
+/// Why a command did not do its job.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Config(#[from] ConfigErrors),
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+/// Runs the command that the process was started with.
+///
+/// The exit code is 0 when it is done, 1 when it failed, halted or found a fault, and 2 for bad usage or config.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.log_format, cli.log_level);
+    let Err(error) = execute(&cli) else { return ExitCode::SUCCESS };
+    match cli.log_format {
+        LogFormat::Text => output::complain(&error),
+        LogFormat::Json => tracing::error!("{error}"),
+    }
+    match error {
+        Error::Failed(failure) if !failure.is_bad_config() => ExitCode::FAILURE,
+        _ => ExitCode::from(2),
+    }
+}
+
+fn execute(cli: &Cli) -> Result<(), Error> {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Failure::setup("internal", format!("could not start: {error}")))?;
+    let result = runtime.block_on(async {
+        match &cli.command {
+            Command::Run(args) => run::execute(&cli.config, args).await,
+            Command::Migrate(args) => migrate::execute(&cli.config, args).await,
+        }
+    });
+    // A question to a lost broker may still be waiting for its answer.
+    runtime.shutdown_background();
+    result
+}

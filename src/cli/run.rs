@@ -1,0 +1,94 @@
+//! `pgratchet run`
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Error, caught_up};
+use crate::backoff::Backoff;
+use crate::config::Config;
+use crate::failure::Failure;
+use crate::sink::{StatusBoard, Supervisor};
+use crate::store::Store;
+use crate::telemetry::{Exporter, Routes, serve};
+
+/// Run the service
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pgratchet run\n  pgratchet run orders --until-caught-up")]
+pub struct Args {
+    /// The sinks to run [default: all]
+    #[arg(value_name = "SINK")]
+    sinks: Vec<String>,
+    /// Stop once the stored offsets reach the ends seen at the start. Exit 1 if a sink halts
+    #[arg(long)]
+    until_caught_up: bool,
+}
+
+pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
+    let (config, sinks) = Config::load_with_sinks(config, &args.sinks)?;
+    let service = &config.service;
+    let store = Store::new(&service.postgres)?;
+    let stop = stop_signal()?;
+
+    let (board, is_ready) = (StatusBoard::default(), Arc::new(AtomicBool::new(false)));
+    let routes = Routes { exporter: Exporter::install()?, board: board.clone(), is_ready: is_ready.clone() };
+    match serve(service.http_listen, routes).await {
+        // A job often runs beside the service, from the same config.
+        Err(failure) if args.until_caught_up => tracing::warn!("going on without HTTP: {failure}"),
+        served => served?,
+    }
+
+    let mut supervisor = Supervisor::new(service.kafka.clone(), store.clone(), board.clone());
+    let work = async {
+        migrate_patiently(&store).await?;
+        sinks.iter().try_for_each(|sink| supervisor.start(sink.clone()))?;
+        is_ready.store(true, Ordering::Relaxed);
+        if args.until_caught_up {
+            caught_up::wait(&sinks, &service.kafka, &store, &board).await
+        } else {
+            std::future::pending().await
+        }
+    };
+    let result = tokio::select! {
+        result = work => result,
+        () = stop => {
+            tracing::info!("draining");
+            Ok(())
+        }
+    };
+    is_ready.store(false, Ordering::Relaxed);
+    supervisor.drain().await?;
+    Ok(result?)
+}
+
+/// Waits out an outage, since a service that starts during one should not crash in a loop.
+async fn migrate_patiently(store: &Store) -> Result<(), Failure> {
+    let mut backoff = Backoff::default();
+    loop {
+        match store.migrate().await {
+            Ok(applied) => {
+                applied.iter().for_each(|migration| tracing::info!(migration, "migrated"));
+                return Ok(());
+            }
+            Err(failure) if failure.is_passing() => tracing::warn!(reason = failure.reason, "will retry: {failure}"),
+            Err(failure) => return Err(failure),
+        }
+        tokio::time::sleep(backoff.next_wait()).await;
+    }
+}
+
+/// Takes over SIGTERM and SIGINT at once, and completes at the first of them.
+fn stop_signal() -> Result<impl Future<Output = ()>, Failure> {
+    let listen = |kind| {
+        signal(kind).map_err(|error| Failure::setup("internal", format!("could not listen for signals: {error}")))
+    };
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

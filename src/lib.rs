@@ -1,0 +1,22 @@
+//! Keeps PostgreSQL tables in step with Kafka topics: by version, exactly once.
+//!
+//! This library is the inside of the `pgratchet` binary, and [`main`] is all of its interface.
+//! `docs/architecture.md` follows a record through the modules.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
+mod backoff;
+mod batch;
+mod cli;
+mod config;
+mod decode;
+mod failure;
+mod fault;
+mod mapping;
+mod record;
+mod sink;
+mod source;
+mod store;
+mod telemetry;
+
+pub use cli::main;

@@ -1,0 +1,78 @@
+//! Takes over partitions: finds where each starts, raises its fence, and checks its offset against the log.
+
+use super::Sink;
+use super::hazard::Inspection;
+use super::machine::ClaimRequest;
+use crate::config::Start;
+use crate::failure::{Cure, Failure, HaltReason};
+use crate::record::PartitionId;
+use crate::source::Topology;
+use crate::store::StoredOffsets;
+
+impl Sink {
+    /// In the result, `halt` is set for each partition that must not be read.
+    pub(super) async fn claim(&self, request: &ClaimRequest) -> Result<StoredOffsets, Failure> {
+        let topology = self.read_topology().await?;
+        let partitions: Vec<_> = request.partitions.iter().map(|(partition, _)| partition.clone()).collect();
+        // The group may still list the partitions of a topic that has been recreated with fewer.
+        let partitions: Vec<_> = partitions.into_iter().filter(|partition| topology.contains(partition)).collect();
+
+        // A row that vanished is put back as it was held, and halted, so that nobody takes it for a new partition.
+        let vanished = request.partitions.iter().filter_map(|(partition, finding)| {
+            let finding = finding.as_ref().filter(|finding| finding.halt.reason == HaltReason::OffsetMissing)?;
+            Some((partition.clone(), finding.offset))
+        });
+        self.store.seed_offsets(&self.id, &vanished.collect::<Vec<_>>(), &topology).await?;
+        self.seed_new_partitions(&topology).await?;
+
+        let mut claimed = self.store.claim(&self.id, &partitions, &self.owner).await?;
+        let extents = self.cluster.extents(&partitions).await?;
+        for (partition, finding) in &request.partitions {
+            let (Some(stored), Some(&extent)) = (claimed.get_mut(partition), extents.get(partition)) else { continue };
+            let identity = &topology.identity(&partition.topic);
+            let halt = Inspection { sink: &self.id.name, partition, stored, identity, extent }.halt(finding.as_ref());
+            // While a record is only being tried again, its halt stays on show. A commit clears it.
+            let is_retry = halt.is_none() && stored.halt.as_ref().is_some_and(|halt| halt.reason.cure() == Cure::Retry);
+            if halt != stored.halt && !is_retry {
+                self.store.record_halt(&self.id, partition, stored.epoch, halt.as_ref()).await?;
+            }
+            stored.halt = halt;
+        }
+        Ok(claimed)
+    }
+
+    /// `start` is resolved once, for all of a topic's partitions. Those added later start at their beginning.
+    pub async fn seed_new_partitions(&self, topology: &Topology) -> Result<(), Failure> {
+        let stored = self.store.offsets(&self.id).await?;
+        let unseeded = topology.partitions().into_iter().filter(|partition| !stored.contains_key(partition));
+        let (added, first): (Vec<_>, Vec<_>) =
+            unseeded.partition(|new| stored.keys().any(|known| known.topic == new.topic));
+        let mut starts = self.resolve_start(&first, &self.config.start).await?;
+        starts.extend(self.resolve_start(&added, &Start::Earliest).await?);
+        self.store.seed_offsets(&self.id, &starts, topology).await
+    }
+
+    async fn resolve_start(
+        &self,
+        partitions: &[PartitionId],
+        start: &Start,
+    ) -> Result<Vec<(PartitionId, i64)>, Failure> {
+        let Some(first) = partitions.first() else { return Ok(Vec::new()) };
+        match start {
+            Start::Earliest | Start::Latest => {
+                let extents = self.cluster.extents(partitions).await?.into_iter();
+                Ok(extents
+                    .map(|(id, extent)| (id, if *start == Start::Latest { extent.end } else { extent.start }))
+                    .collect())
+            }
+            Start::At(time) => Ok(self.cluster.offsets_at(partitions, *time).await?.into_iter().collect()),
+            Start::Error => {
+                let message = format!(
+                    "no offset is stored for topic {}, and start = \"error\"; choose one with: pgratchet offsets reset {} --help",
+                    first.topic, self.id.name
+                );
+                Err(Failure::setup("no_offset", message))
+            }
+        }
+    }
+}

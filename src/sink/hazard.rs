@@ -1,0 +1,95 @@
+//! Whether a stored offset still means what it meant. Nothing is skipped in silence. No I/O.
+
+use super::partition::Finding;
+use crate::failure::{Cure, Halt, HaltReason};
+use crate::record::PartitionId;
+use crate::source::{Extent, LogIdentity};
+use crate::store::StoredOffset;
+
+/// A partition's stored offset, beside its log as it is now.
+pub struct Inspection<'a> {
+    pub sink: &'a str,
+    pub partition: &'a PartitionId,
+    pub stored: &'a StoredOffset,
+    pub identity: &'a LogIdentity,
+    /// Read after the offset was, or a record stored in between would look like one that the log has lost.
+    pub extent: Extent,
+}
+
+impl Inspection<'_> {
+    /// Why the partition must not go on, with the range at stake and the command that resumes it.
+    pub fn halt(&self, finding: Option<&Finding>) -> Option<Halt> {
+        let found = finding.filter(|finding| finding.offset == self.stored.position.offset);
+        let lasting = || self.stored.halt.clone().filter(|halt| halt.reason.cure() == Cure::Command);
+        self.mismatch().or_else(lasting).or_else(|| found.map(|finding| self.explain(&finding.halt)))
+    }
+
+    /// How the stored offset fails to fit the log, if it does.
+    pub fn mismatch(&self) -> Option<Halt> {
+        let (stored, Extent { start, end }) = (self.stored.position.offset, self.extent);
+        let (was, is) = (&self.stored.identity, self.identity);
+        let other_log = |what: String| {
+            format!(
+                "{what}, so stored offset {stored} means nothing in it, and its offsets {start} to {end} are unread"
+            )
+        };
+        let name = |id: &Option<String>| id.clone().unwrap_or_default();
+        let (reason, what, target) = if was.is_other_cluster(is) {
+            let what = format!(
+                "this is cluster {}, not {} (is bootstrap_servers right?)",
+                name(&is.cluster_id),
+                name(&was.cluster_id)
+            );
+            (HaltReason::ClusterChanged, other_log(what), "--to-earliest".into())
+        } else if was.differs_from(is) {
+            let what = format!("the topic was recreated (id {}, was {})", name(&is.topic_id), name(&was.topic_id));
+            (HaltReason::TopicRecreated, other_log(what), "--to-earliest".into())
+        } else if stored < start {
+            let what = format!("offsets {stored} to {} left the log before they were stored", start - 1);
+            (HaltReason::OffsetExpired, what, "--to-earliest".into())
+        } else if stored > end {
+            let what =
+                format!("the log was truncated: offsets {end} to {} were stored but are no longer in it", stored - 1);
+            (HaltReason::LogTruncated, what, format!("--to-offset {end}"))
+        } else {
+            return None;
+        };
+        Some(Halt::new(reason, format!("{}: {what}; to go on, run: {}", self.partition, self.reset(&target))))
+    }
+
+    fn explain(&self, Halt { reason, message }: &Halt) -> Halt {
+        let (partition, offset) = (self.partition, self.stored.position.offset);
+        let message = match reason {
+            HaltReason::LogTruncated => format!(
+                "the log was truncated and rewritten below stored offset {offset} ({message}); to read it again from \
+                 where it differs, run: {}",
+                self.reset("--to-offset OFFSET")
+            ),
+            HaltReason::CorruptBatch => format!(
+                "the batch at offset {offset} cannot be read ({message}); to go past it, run: {}",
+                self.reset("--to-offset OFFSET")
+            ),
+            HaltReason::OffsetMissing => format!(
+                "its row in the offsets table vanished at offset {offset}; if the tables are as they were, run: {}",
+                self.reset(&format!("--to-offset {offset}"))
+            ),
+            HaltReason::DeadLetterBreaker => {
+                format!("{message}, up to offset {offset}; mend the cause, then run: {}", self.command("resume", ""))
+            }
+            _ => format!(
+                "at offset {offset}, {message}; or to make a dead letter of this record, run: {}",
+                self.command("skip", "")
+            ),
+        };
+        Halt::new(*reason, format!("{partition}: {message}"))
+    }
+
+    fn reset(&self, target: &str) -> String {
+        self.command("offsets reset", &format!(" {target}"))
+    }
+
+    fn command(&self, command: &str, flags: &str) -> String {
+        let PartitionId { topic, number } = self.partition;
+        format!("pgratchet {command} {} --topic {topic} --partition {number}{flags} --execute", self.sink)
+    }
+}

@@ -1,0 +1,95 @@
+//! A job: an unbroken run of records from each of some partitions, to be committed together.
+
+use std::sync::Arc;
+
+use crate::failure::{Failure, Halt};
+use crate::record::{PartitionId, Record};
+use crate::source::{LogIdentity, Position};
+use crate::store::Advance;
+
+/// Tells one claim on a partition from the next, so that news about an earlier one can be ignored.
+pub type ClaimId = u64;
+
+pub struct Job {
+    pub lane: usize,
+    pub records: Arc<Vec<Record>>,
+    pub parts: Vec<Part>,
+    /// The partitions that have left the job.
+    settled: Vec<Settled>,
+}
+
+pub struct Part {
+    pub advance: Advance,
+    pub claim: ClaimId,
+    pub identity: LogIdentity,
+    /// Why the partition cannot go on past `advance.to`.
+    pub halt: Option<Halt>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fate {
+    Stored(i64),
+    /// Stored up to this offset, where the partition must stop.
+    Halted(i64, Halt),
+    Fenced,
+    /// The topic's name stands for another log than when it was claimed.
+    LogChanged,
+    Failed(Failure),
+}
+
+#[derive(Debug, Clone)]
+pub struct Settled {
+    pub partition: PartitionId,
+    pub claim: ClaimId,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone)]
+pub struct Finished {
+    pub lane: usize,
+    pub partitions: Vec<Settled>,
+    pub failure: Option<Failure>,
+}
+
+impl Job {
+    pub fn new(lane: usize, records: Vec<Record>, parts: Vec<Part>) -> Self {
+        Self { lane, records: Arc::new(records), parts, settled: Vec::new() }
+    }
+
+    pub fn advances(&self) -> Vec<Advance> {
+        self.parts.iter().map(|part| part.advance.clone()).collect()
+    }
+
+    /// Takes partitions out, so that the others can still be committed.
+    pub fn remove(&mut self, is_gone: impl Fn(&Part) -> bool, fate: &Fate) {
+        for part in self.parts.extract_if(.., |part| is_gone(part)) {
+            let partition = part.advance.partition;
+            Arc::make_mut(&mut self.records).retain(|record| !record.is_in(&partition));
+            self.settled.push(Settled { partition, claim: part.claim, fate: fate.clone() });
+        }
+    }
+
+    /// Ends one partition's run just before the record at `position`.
+    pub fn cut(&mut self, position: usize, halt: Halt) {
+        let (partition, offset) = (self.records[position].partition_id(), self.records[position].offset);
+        Arc::make_mut(&mut self.records).retain(|record| !record.is_in(&partition) || record.offset < offset);
+        let Some(part) = self.parts.iter_mut().find(|part| part.advance.partition == partition) else { return };
+        if part.advance.from == offset {
+            self.remove(|part| part.advance.partition == partition, &Fate::Halted(offset, halt));
+        } else {
+            (part.advance.to, part.halt) = (Position::at(offset), Some(halt));
+        }
+    }
+
+    pub fn finish(mut self, failure: Option<Failure>) -> Finished {
+        self.settled.extend(self.parts.into_iter().map(|Part { advance, claim, halt, .. }| {
+            let fate = match (&failure, halt) {
+                (Some(failure), _) => Fate::Failed(failure.clone()),
+                (None, Some(halt)) => Fate::Halted(advance.to.offset, halt),
+                (None, None) => Fate::Stored(advance.to.offset),
+            };
+            Settled { partition: advance.partition, claim, fate }
+        }));
+        Finished { lane: self.lane, partitions: self.settled, failure }
+    }
+}

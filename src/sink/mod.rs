@@ -1,0 +1,17 @@
+//! A running sink: a pure state machine, the loop that drives it, and the tasks that do its I/O.
+
+mod claim;
+mod hazard;
+mod job;
+mod machine;
+mod partition;
+mod runner;
+mod shared;
+mod status;
+mod supervisor;
+mod timer;
+mod writer;
+
+pub use shared::Sink;
+pub use status::{SinkStatus, StatusBoard};
+pub use supervisor::Supervisor;

@@ -1,0 +1,98 @@
+//! What a sink's loop and tasks share: its config, its clients, and what they have cached.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::config::{KafkaConfig, Retention, SinkConfig};
+use crate::failure::Failure;
+use crate::mapping::Plan;
+use crate::source::{ClientSettings, Cluster, Topology};
+use crate::store::{SinkId, Store};
+use crate::telemetry::SinkMetrics;
+
+/// No commit is made on an older look at the topics' ids than this.
+const TOPOLOGY_LIFE: Duration = Duration::from_secs(2);
+
+pub struct Sink {
+    pub id: SinkId,
+    pub config: SinkConfig,
+    pub store: Store,
+    pub cluster: Cluster,
+    pub(super) client: ClientSettings,
+    pub(super) mirrors_offsets: bool,
+    pub(super) metrics: SinkMetrics,
+    /// This process, as `status` shows it.
+    pub(super) owner: String,
+    plan: tokio::sync::Mutex<Option<Arc<Plan>>>,
+    topology: Mutex<Option<(Instant, Arc<Topology>)>>,
+    pub(super) last_conflict: Mutex<Option<Instant>>,
+}
+
+impl Sink {
+    pub fn new(config: SinkConfig, kafka: &KafkaConfig, store: Store) -> Result<Self, Failure> {
+        let id = SinkId::of(&config);
+        let client = ClientSettings::new(kafka, &config.kafka_properties, &config.group_id);
+        Ok(Self {
+            cluster: Cluster::new(&client)?,
+            metrics: SinkMetrics::new(&id),
+            mirrors_offsets: kafka.mirror_offsets,
+            owner: format!("{}/{}", host_name(), std::process::id()),
+            plan: tokio::sync::Mutex::default(),
+            topology: Mutex::default(),
+            last_conflict: Mutex::default(),
+            id,
+            config,
+            store,
+            client,
+        })
+    }
+
+    pub(super) async fn plan(&self) -> Result<Arc<Plan>, Failure> {
+        let mut cached = self.plan.lock().await;
+        match &*cached {
+            Some(plan) => Ok(plan.clone()),
+            None => Ok(cached.insert(Arc::new(self.store.open_plan(&self.config).await?)).clone()),
+        }
+    }
+
+    /// Makes the next `plan` read a new one, unless another writer has already done so.
+    pub(super) async fn forget_plan(&self, outdated: &Arc<Plan>) {
+        self.plan.lock().await.take_if(|cached| Arc::ptr_eq(cached, outdated));
+    }
+
+    pub async fn read_topology(&self) -> Result<Arc<Topology>, Failure> {
+        let asked = Instant::now();
+        let topology = Arc::new(self.cluster.topology(&self.config.topics).await?);
+        *lock(&self.topology) = Some((asked, topology.clone()));
+        Ok(topology)
+    }
+
+    pub(super) async fn recent_topology(&self) -> Result<Arc<Topology>, Failure> {
+        let recent = lock(&self.topology).clone().filter(|(asked, _)| asked.elapsed() < TOPOLOGY_LIFE);
+        match recent {
+            Some((_, topology)) => Ok(topology),
+            None => self.read_topology().await,
+        }
+    }
+
+    /// Drops what has been kept for as long as the sink file asks.
+    pub(super) async fn tidy(&self) -> Result<(), Failure> {
+        let plan = self.plan().await?;
+        for target in plan.targets.iter().filter(|target| target.has_graves) {
+            if let Retention::For(age) = target.config.remember_deletes {
+                self.store.forget_deletes(&self.id, &plan, target, age).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For values that are replaced whole, and so are sound even after a panic.
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn host_name() -> String {
+    let name = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
+    name.map_or_else(|_| "unknown".into(), |name| name.trim().to_owned())
+}

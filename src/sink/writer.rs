@@ -1,0 +1,112 @@
+//! Carries one job from its records to its commit.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Sink;
+use super::job::{Fate, Finished, Job};
+use super::shared::lock;
+use crate::batch::Batch;
+use crate::failure::{Failure, Halt, HaltReason, blocking};
+use crate::store::{Commit, Committed, Stop, WRITE_CONFLICT};
+
+/// Writers that have met on a key are likely to meet again, so they take turns for this long.
+const TAKE_TURNS_FOR: Duration = Duration::from_secs(10);
+/// Of a commit that met another writer or a changed table. After that the job fails, and is read again with backoff.
+const MAX_RETRIES: usize = 5;
+
+impl Sink {
+    /// Decodes the job at once, and commits it after `previous`, which yields that job's failure, if any.
+    pub(super) async fn write(&self, mut job: Job, previous: impl Future<Output = Option<Failure>>) -> Finished {
+        let batch = self.prepare(&job).await;
+        let result = match (previous.await, batch) {
+            (Some(failure), _) | (None, Err(failure)) => Err(failure),
+            (None, Ok(batch)) => self.commit(&mut job, batch).await,
+        };
+        job.finish(result.err())
+    }
+
+    async fn prepare(&self, job: &Job) -> Result<Batch, Failure> {
+        let (plan, records) = (self.plan().await?, job.records.clone());
+        blocking(move || Batch::prepare(plan, records)).await
+    }
+
+    async fn commit(&self, job: &mut Job, mut batch: Batch) -> Result<(), Failure> {
+        let mut retries = 0;
+        loop {
+            match self.try_commit(job, &mut batch).await {
+                Ok(Try::Done) => return Ok(()),
+                Ok(Try::JobShrank) if job.parts.is_empty() => return Ok(()),
+                Ok(Try::JobShrank) => {}
+                Ok(Try::PlanOutdated) if retries < MAX_RETRIES => {
+                    retries += 1;
+                    self.forget_plan(&batch.plan).await;
+                }
+                Ok(Try::PlanOutdated) => return Err(Failure::passing("table_changed", "the tables keep changing")),
+                Err(failure) if failure.reason == WRITE_CONFLICT && retries < MAX_RETRIES => {
+                    retries += 1;
+                    *lock(&self.last_conflict) = Some(Instant::now());
+                    self.metrics.retried(&failure);
+                    continue;
+                }
+                Err(failure) => {
+                    if !failure.is_passing() {
+                        self.forget_plan(&batch.plan).await;
+                    }
+                    return Err(failure);
+                }
+            }
+            drop(batch);
+            batch = self.prepare(job).await?;
+        }
+    }
+
+    async fn try_commit(&self, job: &mut Job, batch: &mut Batch) -> Result<Try, Failure> {
+        let topology = self.recent_topology().await?;
+        let is_other_log =
+            |part: &super::job::Part| part.identity.differs_from(&topology.identity(&part.advance.partition.topic));
+        if job.parts.iter().any(is_other_log) {
+            job.remove(is_other_log, &Fate::LogChanged);
+            return Ok(Try::JobShrank);
+        }
+        if let Some(record) = batch.truncate {
+            let message = "the source table was truncated, which has no order against other partitions; empty the table \
+                           yourself if you want that, and set truncates = \"skip\"";
+            job.cut(record, Halt::new(HaltReason::SourceTruncated, message));
+            return Ok(Try::JobShrank);
+        }
+        if self.create_missing_graves(batch).await? {
+            return Ok(Try::PlanOutdated);
+        }
+
+        let writes_alone = lock(&self.last_conflict).is_some_and(|when| when.elapsed() < TAKE_TURNS_FOR);
+        let started = Instant::now();
+        match self.store.commit(Commit { sink: &self.id, advances: &job.advances(), batch, writes_alone }).await? {
+            Committed::Done(outcomes) => {
+                self.metrics.committed(batch, &outcomes, started.elapsed());
+                return Ok(Try::Done);
+            }
+            Committed::PlanOutdated => return Ok(Try::PlanOutdated),
+            Committed::Fenced(lost) => job.remove(|part| lost.contains(&part.advance.partition), &Fate::Fenced),
+            Committed::Stopped(Stop { record, halt }) => job.cut(record, halt),
+        }
+        Ok(Try::JobShrank)
+    }
+
+    /// Returns whether any was missing.
+    async fn create_missing_graves(&self, batch: &Batch) -> Result<bool, Failure> {
+        let plan = Arc::clone(&batch.plan);
+        let missing: Vec<_> =
+            batch.burying_targets().into_iter().filter(|&target| !plan.targets[target].has_graves).collect();
+        for &target in &missing {
+            self.store.create_graves(&self.id, &plan, &plan.targets[target]).await?;
+        }
+        Ok(!missing.is_empty())
+    }
+}
+
+enum Try {
+    Done,
+    JobShrank,
+    PlanOutdated,
+}
