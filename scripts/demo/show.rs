@@ -9,7 +9,7 @@ pub fn step(title: &str) {
 }
 
 pub fn text(text: &str) {
-    text.lines().for_each(|line| println!("   {line}"));
+    text.lines().for_each(|line| println!("{}", format!("   {line}").trim_end()));
 }
 
 /// Runs `SELECT columns rest`, and prints the result in aligned columns.

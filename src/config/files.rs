@@ -36,6 +36,13 @@ impl Config {
         errors.or_value(config.zip(sinks))
     }
 
+    fn read(document: &Node) -> Checked<Self> {
+        Ok(Self { service: service::read(Field::new(document, &Environment))?, sinks: SinkFolder::of(document)? })
+    }
+}
+
+#[allow(dead_code, reason = "no command reads the sink folder a second time")]
+impl Config {
     /// Sorted.
     pub fn sink_names(&self) -> Checked<Vec<String>> {
         self.sinks.names()
@@ -48,10 +55,6 @@ impl Config {
     /// The named sinks, or all of them if `names` is empty.
     pub fn sinks(&self, names: &[String]) -> Checked<Vec<SinkConfig>> {
         self.sinks.sinks(names)
-    }
-
-    fn read(document: &Node) -> Checked<Self> {
-        Ok(Self { service: service::read(Field::new(document, &Environment))?, sinks: SinkFolder::of(document)? })
     }
 }
 
