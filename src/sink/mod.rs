@@ -4,6 +4,8 @@ mod claim;
 mod hazard;
 mod job;
 mod machine;
+#[cfg(test)]
+mod machine_tests;
 mod partition;
 mod runner;
 mod shared;

@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -47,6 +48,10 @@ impl Process {
         // Once a child is reaped, its pid may be a stranger's.
         assert!(self.is_running(), "cannot send {signal}: the process has ended");
         kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("send a signal");
+        if signal == Signal::SIGSTOP {
+            // Each thread stops only when it is next scheduled, and until then could still commit.
+            waitpid(Pid::from_raw(self.pid().cast_signed()), Some(WaitPidFlag::WUNTRACED)).expect("wait for the stop");
+        }
     }
 
     #[track_caller]
