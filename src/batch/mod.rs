@@ -83,6 +83,15 @@ impl Batch {
         targets
     }
 
+    /// Takes back what these records showed about any column that a row can do without.
+    pub fn forget_optional_columns(&mut self) {
+        for (planned, written) in self.plan.tables.iter().zip(&mut self.written) {
+            for (position, column) in planned.table.columns.iter().enumerate() {
+                written[position] &= planned.written[position] || column.is_required();
+            }
+        }
+    }
+
     /// The tables, by position, and the columns that these records are the first to carry.
     pub fn newly_written(&self) -> impl Iterator<Item = (usize, &str)> {
         self.plan.tables.iter().zip(&self.written).enumerate().flat_map(|(position, (planned, now))| {

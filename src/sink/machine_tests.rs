@@ -22,12 +22,17 @@ fn stored(offset: i64) -> StoredOffset {
 
 fn claim_at(machine: &mut Machine, offset: i64, now: Instant) {
     let request = machine.next_claim(now).expect("a claim is due");
-    machine.claimed(request.claim, Ok(request.partitions.into_iter().map(|(id, _)| (id, stored(offset))).collect()), now);
+    machine.claimed(
+        request.claim,
+        Ok(request.partitions.into_iter().map(|(id, _)| (id, stored(offset))).collect()),
+        now,
+    );
 }
 
 /// One lane, with batches of four records, reading from offset 0.
 fn reading(partitions: i32) -> (Machine, Instant) {
-    let (mut machine, now) = (Machine::new(BatchLimits { max_records: 4, max_bytes: 1000, writers: 1 }), Instant::now());
+    let (mut machine, now) =
+        (Machine::new(BatchLimits { max_records: 4, max_bytes: 1000, writers: 1 }), Instant::now());
     machine.assign((0..partitions).map(id).collect(), now);
     claim_at(&mut machine, 0, now);
     machine.changed_fetches();
@@ -37,7 +42,16 @@ fn reading(partitions: i32) -> (Machine, Instant) {
 fn receive(machine: &mut Machine, partition: i32, offsets: impl IntoIterator<Item = i64>) {
     for offset in offsets {
         let (leader_epoch, timestamp, key, value) = (None, None, None, None);
-        machine.receive(Record { topic: "t".into(), partition, offset, leader_epoch, timestamp, key, value, headers: vec![] });
+        machine.receive(Record {
+            topic: "t".into(),
+            partition,
+            offset,
+            leader_epoch,
+            timestamp,
+            key,
+            value,
+            headers: vec![],
+        });
     }
 }
 

@@ -14,6 +14,7 @@ use crate::store::{Commit, Committed, Stop, WRITE_CONFLICT};
 const TAKE_TURNS_FOR: Duration = Duration::from_secs(10);
 /// Of a commit that met another writer or a changed table. After that the job fails, and is read again with backoff.
 const MAX_RETRIES: usize = 5;
+const LOOK_AHEAD_RECORDS: i64 = 10_000;
 
 impl Sink {
     /// Decodes the job at once, and commits it after `previous`, which yields that job's failure, if any.
@@ -88,9 +89,29 @@ impl Sink {
             }
             Committed::PlanOutdated => return Ok(Try::PlanOutdated),
             Committed::Fenced(lost) => job.remove(|part| lost.contains(&part.advance.partition), &Fate::Fenced),
-            Committed::Stopped(Stop { record, halt }) => job.cut(record, halt),
+            Committed::Stopped(Stop { record, halt }) => {
+                if halt.reason == HaltReason::ColumnNotFed && self.learn_from_later_records(batch, record).await? {
+                    return Ok(Try::PlanOutdated);
+                }
+                job.cut(record, halt);
+            }
         }
         Ok(Try::JobShrank)
+    }
+
+    /// A record that lacks a NOT NULL column is at fault itself if others have it, wherever the batch happens to end.
+    /// Returns whether the records after it carry such a column.
+    async fn learn_from_later_records(&self, batch: &Batch, stuck: usize) -> Result<bool, Failure> {
+        let (plan, stuck) = (batch.plan.clone(), &batch.records[stuck]);
+        let later =
+            self.cluster.read([(stuck.partition_id(), stuck.offset..stuck.offset + LOOK_AHEAD_RECORDS)].into()).await?;
+        let mut later = blocking(move || Batch::prepare(plan, Arc::new(later))).await?;
+        later.forget_optional_columns();
+        let is_news = later.newly_written().next().is_some();
+        if is_news {
+            self.store.remember_columns(&self.id, &later).await?;
+        }
+        Ok(is_news)
     }
 
     /// Returns whether any was missing.

@@ -1,8 +1,9 @@
 //! Questions to a Kafka cluster, from outside the consumer group.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -12,11 +13,12 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::errors::classify;
 use super::fetcher::Fetcher;
-use super::{ClientSettings, Extent, Polled, Topic, Topology, ffi};
+use super::{ClientSettings, Extent, Fetch, Polled, Position, Topic, Topology, ffi};
 use crate::failure::{Failure, blocking};
-use crate::record::PartitionId;
+use crate::record::{PartitionId, Record};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+const READ_BYTES: usize = 32 << 20;
 
 /// Has connections of its own: on the member's, each answer would queue behind a waiting fetch.
 #[derive(Clone)]
@@ -77,6 +79,25 @@ impl Cluster {
         Ok(extents.into_iter().map(choose).collect())
     }
 
+    /// Reads these ranges of offsets, or as much of them as comes in time and fits in `READ_BYTES`.
+    pub async fn read(&self, ranges: BTreeMap<PartitionId, Range<i64>>) -> Result<Vec<Record>, Failure> {
+        self.ask(move |client| client.read(ranges)).await
+    }
+
+    /// About `count` records, from both ends of each partition, since a topic's shape drifts over time.
+    pub async fn sample(&self, topology: &Topology, count: usize) -> Result<Vec<Record>, Failure> {
+        let mut extents = self.extents(&topology.partitions()).await?;
+        extents.retain(|_, extent| extent.start < extent.end);
+        let share = i64::try_from(count.div_ceil(2 * extents.len().max(1))).unwrap_or(i64::MAX);
+        let middle = |extent: &Extent| extent.end.min(extent.start.saturating_add(share));
+        let oldest = extents.iter().map(|(id, extent)| (id.clone(), extent.start..middle(extent)));
+        let newest =
+            extents.iter().map(|(id, extent)| (id.clone(), middle(extent).max(extent.end - share)..extent.end));
+        let mut records = self.read(oldest.collect()).await?;
+        records.extend(self.read(newest.collect()).await?);
+        Ok(records)
+    }
+
     async fn ask<T: Send + 'static>(
         &self,
         question: impl FnOnce(&Client) -> Result<T, Failure> + Send + 'static,
@@ -131,9 +152,48 @@ impl Client {
         Ok(offsets)
     }
 
+    fn read(&self, mut ranges: BTreeMap<PartitionId, Range<i64>>) -> Result<Vec<Record>, Failure> {
+        let failed = |error: KafkaError| self.failure(error.rdkafka_error_code().unwrap_or(Code::Fail), "read records");
+        let mut fetcher = self.fetcher.lock().unwrap_or_else(PoisonError::into_inner);
+        let (deadline, mut records, mut bytes) = (Instant::now() + TIMEOUT, Vec::new(), 0);
+        let mut refusal = None;
+        ranges.retain(|_, range| !range.is_empty());
+        let fetch = |(id, range): (&PartitionId, &Range<i64>)| Fetch {
+            partition: id.clone(),
+            from: Position::at(range.start),
+            token: 0,
+        };
+        fetcher.fetch(&self.consumer, &ranges.iter().map(fetch).collect::<Vec<_>>()).map_err(failed)?;
+        while !ranges.is_empty() && bytes < READ_BYTES {
+            let finished = match fetcher.poll(&self.consumer, deadline.saturating_duration_since(Instant::now())) {
+                Some(Polled::Record(record)) => {
+                    let (id, next) = (record.partition_id(), record.offset + 1);
+                    let Some(end) = ranges.get(&id).map(|range| range.end) else { continue };
+                    // In a compacted log the range may be empty, and the first record after it is the nearest there is.
+                    bytes += record.size_bytes();
+                    records.push(record);
+                    (next >= end).then_some(id)
+                }
+                Some(Polled::End { partition, .. }) => Some(partition),
+                Some(Polled::Interrupted { partition, cause, .. }) => {
+                    refusal = refusal.or((!cause.is_passing()).then_some(cause));
+                    Some(partition)
+                }
+                _ if Instant::now() >= deadline => break,
+                _ => None,
+            };
+            if let Some(partition) = finished.filter(|partition| ranges.remove(partition).is_some()) {
+                fetcher.stop(&self.consumer, |id, _| *id == partition).map_err(failed)?;
+            }
+        }
+        fetcher.fetch(&self.consumer, &[]).map_err(failed)?;
+        refusal.map_or(Ok(records), Err)
+    }
+
     /// Empties the event queue, which would otherwise grow, and returns its most telling error.
     fn drain_events(&self) -> Option<Failure> {
-        let mut fetcher = self.fetcher.lock().unwrap_or_else(PoisonError::into_inner);
+        // Whoever holds the lock is polling already.
+        let mut fetcher = self.fetcher.try_lock().ok()?;
         let events = std::iter::from_fn(|| fetcher.poll(&self.consumer, Duration::ZERO));
         let failures = events.filter_map(|event| match event {
             Polled::Trouble(failure) | Polled::Broken(failure) => Some(failure),

@@ -66,7 +66,11 @@ impl Fetcher {
         if is_assign { consumer.assign(&nothing) } else { consumer.unassign() }
     }
 
-    fn stop(&mut self, consumer: &BaseConsumer, is_unwanted: impl Fn(&PartitionId, u64) -> bool) -> KafkaResult<()> {
+    pub fn stop(
+        &mut self,
+        consumer: &BaseConsumer,
+        is_unwanted: impl Fn(&PartitionId, u64) -> bool,
+    ) -> KafkaResult<()> {
         let mut list = TopicPartitionList::new();
         for (partition, _) in self.tokens.extract_if(.., |partition, token| is_unwanted(partition, *token)) {
             list.add_partition(&partition.topic, partition.number);

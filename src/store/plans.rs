@@ -22,6 +22,12 @@ impl Store {
         transaction.commit().await?;
         Ok(plan)
     }
+
+    pub async fn remember_columns(&self, sink: &SinkId, batch: &Batch) -> Result<(), Failure> {
+        let transaction = self.begin().await?;
+        remember_columns(&transaction, sink, batch).await?;
+        Ok(transaction.commit().await?)
+    }
 }
 
 async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {
