@@ -5,7 +5,7 @@ use crate::support::wait_for_value;
 
 /// Offsets planted ahead would skip records, and offsets planted behind would repeat them. Neither is followed.
 #[test]
-fn wrong_offsets_planted_in_the_group_are_ignored() {
+fn wrong_offsets_planted_in_the_group_are_ignored_on_apache_kafka() {
     let orders = Orders::new();
     orders.place(0..40);
     orders.topic.set_group_offsets(&orders.sink.group, 7);

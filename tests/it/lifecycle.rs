@@ -23,7 +23,7 @@ fn the_service_is_healthy_at_once_and_ready_once_migrated() {
 
 /// SIGTERM lets the open transaction commit, and leaves the group so that a successor need not wait for a timeout.
 #[test]
-fn sigterm_drains_and_hands_over_at_once() {
+fn sigterm_drains_and_hands_over_at_once_on_apache_kafka() {
     let orders = Orders::with("[kafka.properties]\n\"session.timeout.ms\" = \"120000\"");
     let service = orders.world.serve();
     orders.place(0..20);
