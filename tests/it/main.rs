@@ -5,9 +5,11 @@
 mod orders;
 mod support;
 
+mod batching;
 mod column_types;
 mod config_errors;
 mod dead_letters;
+mod deletes;
 mod failures;
 mod fence;
 mod group_offsets;
