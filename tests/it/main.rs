@@ -18,4 +18,5 @@ mod lifecycle;
 mod main_job;
 mod migrations;
 mod replicas;
+mod scenarios;
 mod start;
