@@ -55,6 +55,12 @@ impl Halt {
     pub fn new(reason: HaltReason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
     }
+
+    pub fn source_truncated() -> Self {
+        let message = "the source table was truncated, which has no order against other partitions; empty the table \
+                       yourself if you want that, and set truncates = \"skip\"";
+        Self::new(HaltReason::SourceTruncated, message)
+    }
 }
 
 impl From<&Halt> for Failure {

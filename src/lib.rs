@@ -7,6 +7,7 @@
 
 mod backoff;
 mod batch;
+mod check;
 mod cli;
 mod config;
 mod decode;
@@ -14,6 +15,7 @@ mod failure;
 mod fault;
 mod mapping;
 mod record;
+mod record_file;
 mod sink;
 mod source;
 mod store;

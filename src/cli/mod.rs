@@ -1,9 +1,11 @@
 //! The command line: arguments in, an exit code out.
 
 mod caught_up;
+mod check;
 mod migrate;
 mod output;
 mod run;
+mod try_file;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -35,6 +37,8 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Migrate(migrate::Args),
+    Check(check::Args),
+    Try(try_file::Args),
 }
 
 /// Why a command did not do its job.
@@ -44,6 +48,8 @@ enum Error {
     Config(#[from] ConfigErrors),
     #[error(transparent)]
     Failed(#[from] Failure),
+    #[error("{0}")]
+    Usage(String),
 }
 
 /// Runs the command that the process was started with.
@@ -69,6 +75,8 @@ fn execute(cli: &Cli) -> Result<(), Error> {
     let result = runtime.block_on(async {
         match &cli.command {
             Command::Run(args) => run::execute(&cli.config, args).await,
+            Command::Check(args) => check::execute(&cli.config, args).await,
+            Command::Try(args) => try_file::execute(&cli.config, args).await,
             Command::Migrate(args) => migrate::execute(&cli.config, args).await,
         }
     });

@@ -3,9 +3,16 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use crate::failure::Failure;
+
 /// Prints a command's answer. A reader that has gone, such as `head`, is no error.
 pub fn say(text: impl Display) {
     let _ = writeln!(std::io::stdout(), "{}", printable(&text.to_string()));
+}
+
+pub fn say_json(report: &impl serde::Serialize) -> Result<(), Failure> {
+    let json = serde_json::to_string_pretty(report);
+    json.map(say).map_err(|error| Failure::setup("internal", format!("could not write JSON: {error}")))
 }
 
 pub fn complain(text: impl Display) {

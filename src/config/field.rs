@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 
 use super::document::{Content, Node};
 use super::error::{Checked, ConfigErrors, Place, suggest};
-use super::variables::{Variables, expand};
+use super::variables::{StandIns, Variables, expand};
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
@@ -80,10 +80,17 @@ impl<'a> Field<'a> {
         }
     }
 
+    fn expanded(self, text: &str) -> Result<String, Vec<String>> {
+        match expand(text, self.variables) {
+            Err(_) if self.variables.excuses(&self.place().key) => expand(text, &StandIns),
+            expanded => expanded,
+        }
+    }
+
     /// Any single value as text. Numbers and booleans are read from this, so that a variable can supply them.
     pub fn scalar(self, expected: &str) -> Checked<String> {
         match &self.node.content {
-            Content::Text(text) => expand(text, self.variables).map_err(|problems| {
+            Content::Text(text) => self.expanded(text).map_err(|problems| {
                 let mut errors = ConfigErrors::default();
                 problems.iter().for_each(|problem| errors.add(self.error(problem)));
                 errors

@@ -24,20 +24,42 @@ pub struct Config {
 impl Config {
     /// Reads only the service file.
     pub fn load(path: &Path) -> Checked<Self> {
-        Self::read(&read_service_file(path)?)
+        Self::read(&read_service_file(path)?, Environment::WHOLE)
+    }
+
+    /// Like `load`, but Kafka's variables may be unset.
+    pub fn load_for_postgres(path: &Path) -> Checked<Self> {
+        Self::read(&read_service_file(path)?, Environment::WITHOUT_KAFKA)
+    }
+
+    /// Like `load_with_sinks`, but a mistake in a sink file leaves the service file of use.
+    /// When `is_offline`, the variables of both connections may be unset.
+    pub fn load_what_can_be(path: &Path, names: &[String], is_offline: bool) -> (Option<Self>, Option<ConfigErrors>) {
+        let environment = if is_offline { Environment::OFFLINE } else { Environment::WHOLE };
+        match Self::load_in(environment, path, names) {
+            Ok((config, _)) => (Some(config), None),
+            Err(errors) => (read_service_file(path).and_then(|file| Self::read(&file, environment)).ok(), Some(errors)),
+        }
     }
 
     /// Reads the service file and the named sinks, or all of them, and reports the mistakes of every file together.
     pub fn load_with_sinks(path: &Path, names: &[String]) -> Checked<(Self, Vec<SinkConfig>)> {
+        Self::load_in(Environment::WHOLE, path, names)
+    }
+
+    fn load_in(environment: Environment, path: &Path, names: &[String]) -> Checked<(Self, Vec<SinkConfig>)> {
         let document = read_service_file(path)?;
         let mut errors = ConfigErrors::default();
-        let config = errors.note(Self::read(&document));
-        let sinks = errors.note(SinkFolder::of(&document).and_then(|folder| folder.sinks(names)));
+        let config = errors.note(Self::read(&document, environment));
+        let sinks = errors.note(SinkFolder::of(&document, environment).and_then(|folder| folder.sinks(names)));
         errors.or_value(config.zip(sinks))
     }
 
-    fn read(document: &Node) -> Checked<Self> {
-        Ok(Self { service: service::read(Field::new(document, &Environment))?, sinks: SinkFolder::of(document)? })
+    fn read(document: &Node, environment: Environment) -> Checked<Self> {
+        Ok(Self {
+            service: service::read(Field::new(document, &environment))?,
+            sinks: SinkFolder::of(document, environment)?,
+        })
     }
 }
 
@@ -62,12 +84,13 @@ impl Config {
 struct SinkFolder {
     path: PathBuf,
     defaults: Option<Node>,
+    environment: Environment,
 }
 
 impl SinkFolder {
-    fn of(service_file: &Node) -> Checked<Self> {
-        let path = service::sinks_folder(Field::new(service_file, &Environment))?;
-        Ok(Self { path, defaults: service_file.get("defaults").cloned() })
+    fn of(service_file: &Node, environment: Environment) -> Checked<Self> {
+        let path = service::sinks_folder(Field::new(service_file, &environment))?;
+        Ok(Self { path, defaults: service_file.get("defaults").cloned(), environment })
     }
 
     fn names(&self) -> Checked<Vec<String>> {
@@ -113,7 +136,7 @@ impl SinkFolder {
         }
         let path = self.path.join(format!("{name}.toml"));
         let text = read_text(&path, "make it readable, or remove it")?;
-        SinkFile::parse(&path, &text, self.defaults.as_ref(), &Environment)
+        SinkFile::parse(&path, &text, self.defaults.as_ref(), &self.environment)
     }
 
     fn no_sinks(&self) -> ConfigErrors {
@@ -149,9 +172,24 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     if length as u64 > MAX_FILE_BYTES { Err(io::Error::other("larger than 1 MiB")) } else { Ok(bytes) }
 }
 
-struct Environment;
+#[derive(Clone, Copy)]
+struct Environment {
+    /// The sections that the command makes no use of.
+    idle_sections: &'static [&'static str],
+}
+
+impl Environment {
+    const WHOLE: Self = Self { idle_sections: &[] };
+    const WITHOUT_KAFKA: Self = Self { idle_sections: &["kafka."] };
+    const OFFLINE: Self = Self { idle_sections: &["kafka.", "postgres."] };
+}
 
 impl Variables for Environment {
+    fn excuses(&self, key: &str) -> bool {
+        let key = key.strip_prefix("defaults.").unwrap_or(key);
+        self.idle_sections.iter().any(|section| key.starts_with(section))
+    }
+
     fn variable(&self, name: &str) -> Result<Option<String>, String> {
         let value = std::env::var_os(name).map(std::ffi::OsString::into_string).transpose();
         value.map_err(|_| format!("the variable {name} is not valid UTF-8; set it again"))

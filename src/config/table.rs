@@ -29,6 +29,13 @@ pub struct TableConfig {
     pub columns: Vec<ColumnConfig>,
 }
 
+impl TableConfig {
+    /// Whether a delete must be remembered. With no version there is no late event to hold off.
+    pub fn remembers_deletes(&self) -> bool {
+        self.version != Version::Log && self.deletes != Deletes::Ignore
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Version {
     /// Compared left to right.

@@ -4,6 +4,24 @@
 pub trait Variables {
     fn variable(&self, name: &str) -> Result<Option<String>, String>;
     fn file(&self, path: &str) -> Result<String, String>;
+
+    /// Whether this key is of no use to the command, so that what it refers to need not exist.
+    fn excuses(&self, _key: &str) -> bool {
+        false
+    }
+}
+
+/// Gives every variable and file a value that passes for a text or a number.
+pub struct StandIns;
+
+impl Variables for StandIns {
+    fn variable(&self, _: &str) -> Result<Option<String>, String> {
+        Ok(Some("1".into()))
+    }
+
+    fn file(&self, _: &str) -> Result<String, String> {
+        Ok("1".into())
+    }
 }
 
 const FORMS: &str = "write ${NAME}, ${NAME:-default} or ${file:/path}, or $${ for a literal ${";

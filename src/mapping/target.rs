@@ -27,12 +27,7 @@ pub(super) struct ColumnFeed {
 }
 
 impl Target {
-    pub(super) fn new(
-        config: &TableConfig,
-        envelope: Envelope,
-        table: &Table,
-        position: usize,
-    ) -> Result<Self, Vec<String>> {
+    pub fn new(config: &TableConfig, envelope: Envelope, table: &Table, position: usize) -> Result<Self, Vec<String>> {
         let mut resolver = Resolver { table, problems: Vec::new() };
         let key = resolver.key(config.key.as_deref());
         let version = match &config.version {
@@ -86,9 +81,8 @@ impl Target {
         entries.chain(self.key.iter().chain(&self.version).chain(&self.delete_marker).copied())
     }
 
-    /// Whether a delete must be remembered. With no version there is no late event to hold off.
     pub fn remembers_deletes(&self) -> bool {
-        !self.version.is_empty() && self.config.deletes != Deletes::Ignore
+        self.config.remembers_deletes()
     }
 
     pub fn updates_rows(&self) -> bool {

@@ -71,9 +71,7 @@ impl Sink {
             return Ok(Try::JobShrank);
         }
         if let Some(record) = batch.truncate {
-            let message = "the source table was truncated, which has no order against other partitions; empty the table \
-                           yourself if you want that, and set truncates = \"skip\"";
-            job.cut(record, Halt::new(HaltReason::SourceTruncated, message));
+            job.cut(record, Halt::source_truncated());
             return Ok(Try::JobShrank);
         }
         if self.create_missing_graves(batch).await? {

@@ -1,5 +1,7 @@
 //! Questions to a Kafka cluster, from outside the consumer group.
 
+mod topic_settings;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};

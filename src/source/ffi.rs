@@ -3,6 +3,7 @@
 //! The safe `poll` drops the topic and offset from partition errors, hides leader epochs, and panics on a header name
 //! that is not UTF-8. Topic ids it does not offer at all.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::{self, NonNull};
 use std::time::Duration;
@@ -225,6 +226,37 @@ pub(super) fn describe_topic(consumer: &BaseConsumer, topic: &str, timeout: Dura
             let id = rd::rd_kafka_TopicDescription_topic_id(topic);
             let halves = [rd::rd_kafka_Uuid_most_significant_bits(id), rd::rd_kafka_Uuid_least_significant_bits(id)];
             Ok((halves.iter().fold(0, |id, half| id << 64 | u128::from(half.cast_unsigned())), count))
+        };
+        admin(consumer, timeout, send, read)?
+    }
+}
+
+pub(super) fn topic_settings(
+    consumer: &BaseConsumer,
+    topic: &str,
+    timeout: Duration,
+) -> Result<BTreeMap<String, String>, Code> {
+    let name = CString::new(topic).map_err(|_| Code::InvalidTopic)?;
+    // SAFETY: the resource copies the name and is ours to destroy. What `read` touches belongs to the reply.
+    unsafe {
+        let topic =
+            rd::rd_kafka_ConfigResource_new(rd::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC, name.as_ptr());
+        let topic = Owned::new(topic, rd::rd_kafka_ConfigResource_destroy).ok_or(Code::Fail)?;
+        let send = |client, options, queue| {
+            rd::rd_kafka_DescribeConfigs(client, [topic.ptr()].as_mut_ptr(), 1, options, queue)
+        };
+        let read = |reply| {
+            let (result, mut count) = (rd::rd_kafka_event_DescribeConfigs_result(reply), 0);
+            let topics = rd::rd_kafka_DescribeConfigs_result_resources(result, &mut count);
+            let topic = *slice(topics, count).and_then(<[_]>::first).ok_or(Code::UnknownTopic)?;
+            let code = Code::from(rd::rd_kafka_ConfigResource_error(topic));
+            if code != Code::NoError {
+                return Err(code);
+            }
+            let entries = rd::rd_kafka_ConfigResource_configs(topic, &mut count);
+            let setting =
+                |&entry| (string(rd::rd_kafka_ConfigEntry_name(entry)), string(rd::rd_kafka_ConfigEntry_value(entry)));
+            Ok(slice(entries, count).unwrap_or(&[]).iter().map(setting).collect())
         };
         admin(consumer, timeout, send, read)?
     }

@@ -27,7 +27,7 @@ const WORTH_PREPARING: usize = 4;
 /// Checks what deferred constraints have put off, since an error at COMMIT could not be traced to its record.
 const SETTLE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;";
 pub(super) const FIRST_ATTEMPT: &str = "SET CONSTRAINTS ALL DEFERRED; SAVEPOINT attempt;";
-const NEXT_ATTEMPT: &str = "RELEASE attempt; SAVEPOINT attempt;";
+pub(super) const NEXT_ATTEMPT: &str = "RELEASE attempt; SAVEPOINT attempt;";
 pub(super) const UNDO_ATTEMPT: &str = "ROLLBACK TO attempt;";
 
 /// A record that can neither be applied nor be blamed. Its partition stops before it.

@@ -20,6 +20,13 @@ pub(super) const FINGERPRINT: &str = "concat_ws(' ', r::oid,
 /// The table `$1` and its partitions, which may have triggers and constraints of their own.
 const FAMILY: &str = "family AS (SELECT $1 AS id UNION SELECT relid::oid FROM pg_partition_tree($1))";
 
+pub(super) async fn require(transaction: &Transaction, name: &TableName) -> Result<Table, Failure> {
+    describe(transaction, name).await?.ok_or_else(|| {
+        let message = format!("table {name} does not exist; create it, or correct `name` in the sink file");
+        Failure::setup("table_missing", message)
+    })
+}
+
 /// `None` if there is no such table.
 pub(super) async fn describe(transaction: &Transaction, name: &TableName) -> Result<Option<Table>, Failure> {
     // The fingerprint is read first: if the definition changes under the other queries, the next commit notices.

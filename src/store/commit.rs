@@ -65,6 +65,11 @@ impl Store {
         plan: &Plan,
         access: Access,
     ) -> Result<Transaction, Failure> {
+        Ok(self.begin_with(&self.holding_tables(sink, plan, access)).await?)
+    }
+
+    /// The statements that take hold of the plan's tables.
+    pub(super) fn holding_tables(&self, sink: &SinkId, plan: &Plan, access: Access) -> String {
         let mut tables: Vec<_> = plan.tables.iter().map(|planned| &planned.table).collect();
         tables.sort_by_key(|table| table.oid);
         let mut opening = locks::sink(self, &sink.name, Access::Shared);
@@ -73,7 +78,7 @@ impl Store {
             // Holds off ALTER TABLE, as LOCK TABLE would, but also for a role with rights on some columns only.
             opening += &format!("SELECT FROM ONLY {} LIMIT 0;", table_name(&table.name));
         }
-        Ok(self.begin_with(&(opening + PLANNER_SETTINGS)).await?)
+        opening + PLANNER_SETTINGS
     }
 }
 

@@ -25,7 +25,7 @@ pub fn migration_script(schema: &str, applied: usize) -> String {
     format!("BEGIN;\n{}\n{create}{}\nCOMMIT;", locks::state(), statements(schema, applied))
 }
 
-fn statements(schema: &str, applied: usize) -> String {
+pub(super) fn statements(schema: &str, applied: usize) -> String {
     let mut script = format!("SET LOCAL search_path = {};\n", ident(schema));
     if applied == 0 {
         script += LEDGER;
@@ -49,13 +49,22 @@ impl Store {
     /// Returns the names of the migrations that it applied. With none to apply, it needs no right to create anything.
     pub async fn migrate(&self) -> Result<Vec<&'static str>, Failure> {
         let transaction = self.begin_with(&locks::state()).await?;
-        let Installed { has_schema, version } = self.installed(&transaction).await?;
+        let applied = self.migrate_within(&transaction).await?;
+        transaction.commit().await?;
+        Ok(applied)
+    }
+
+    pub(super) async fn migrate_within(&self, transaction: &Transaction) -> Result<Vec<&'static str>, Failure> {
+        let Installed { has_schema, version } = self.installed(transaction).await?;
         if version < MIGRATIONS.len() {
             let create = if has_schema { String::new() } else { format!("CREATE SCHEMA {};", self.schema) };
             transaction.run(&(create + &statements(&self.config.schema, version))).await.map_err(cannot_migrate)?;
         }
-        transaction.commit().await?;
         Ok(MIGRATIONS.iter().skip(version).map(|(name, _)| *name).collect())
+    }
+
+    pub async fn pending_migrations(&self) -> Result<usize, Failure> {
+        Ok(MIGRATIONS.len() - self.state_version().await?)
     }
 
     /// The version of the stored state, which is 0 before the first migration.

@@ -10,12 +10,15 @@ mod graves;
 mod locks;
 mod migrate;
 mod offsets;
+mod one_by_one;
 mod params;
 mod plans;
 mod rank;
 mod refusal;
+mod rehearse;
 mod sql;
 mod statements;
+mod survey;
 mod transaction;
 
 use std::sync::Arc;
@@ -25,6 +28,9 @@ pub use commit::{Advance, Commit, Committed};
 pub use errors::{TIMEOUT, WRITE_CONFLICT};
 pub use migrate::migration_script;
 pub use offsets::{StoredOffset, StoredOffsets};
+pub use one_by_one::{Effect, StoredRow};
+pub use rehearse::Rehearsal;
+pub use survey::{Lack, Server, Writer};
 
 use crate::config::{PostgresConfig, SinkConfig};
 use crate::failure::Failure;

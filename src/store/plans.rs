@@ -30,7 +30,7 @@ impl Store {
     }
 }
 
-async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {
+pub(super) async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {
     let sink = SinkId::of(config);
     let sql = format!(
         "SELECT column_name FROM {}.written_columns WHERE sink = $1 AND generation = $2 AND table_name = $3",
@@ -38,10 +38,7 @@ async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> 
     );
     let mut tables = Vec::new();
     for block in &config.tables {
-        let table = catalog::describe(transaction, &block.name).await?.ok_or_else(|| {
-            let message = format!("table {} does not exist; create it, or correct `name` in the sink file", block.name);
-            Failure::setup("table_missing", message)
-        })?;
+        let table = catalog::require(transaction, &block.name).await?;
         let rows = transaction.query(&sql, &[&sink.name, &sink.generation, &table.name.to_string()]).await?;
         let carried = rows.iter().map(|row| row.try_get(0)).collect::<Result<BTreeSet<String>, _>>()?;
         tables.push((table, carried));

@@ -88,6 +88,16 @@ impl<'a> Statements<'a> {
         format!("SELECT ({applies}) IS TRUE, ({is_equal}) IS TRUE FROM ({rows}) b LEFT JOIN {table} t ON {keys}")
     }
 
+    /// These columns of the rows stored under the batch's keys, as an array of JSON texts.
+    pub fn read(&self, columns: &[usize]) -> String {
+        let (table, rows, keys) = (table_name(&self.table.name), rows(&self.form.inputs), self.same_key());
+        let as_json = |&column: &usize| format!("coalesce(to_json({})::text, 'null')", self.stored(column));
+        format!(
+            "SELECT ARRAY[{}]::text[] FROM ({rows}) b JOIN {table} t ON {keys}",
+            join(", ", columns.iter().map(as_json))
+        )
+    }
+
     /// What happens to a stored row that the change beats.
     fn action(&self) -> Option<String> {
         let assignments = match (self.form.op, self.target.delete_marker) {

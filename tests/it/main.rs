@@ -6,6 +6,7 @@ mod orders;
 mod support;
 
 mod batching;
+mod check;
 mod column_types;
 mod config_errors;
 mod dead_letters;
@@ -20,3 +21,4 @@ mod migrations;
 mod replicas;
 mod scenarios;
 mod start;
+mod try_file;

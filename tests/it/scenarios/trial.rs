@@ -83,7 +83,8 @@ impl<'a> Trial<'a> {
     /// Returns the log line of a halt.
     fn wait_until_stored_or_halted(&self, records: usize) -> Option<serde_json::Value> {
         let process = self.process.as_ref().expect("a started trial");
-        let stored = format!("SELECT coalesce(sum(next_offset), 0) FROM pgratchet.offsets WHERE sink = '{}'", self.sink);
+        let stored =
+            format!("SELECT coalesce(sum(next_offset), 0) FROM pgratchet.offsets WHERE sink = '{}'", self.sink);
         wait_for(&format!("{records} records to be stored, {}", self.label), || {
             assert!(process.is_running(), "{}, the process ended:\n{}", self.label, process.stderr());
             let is_halt = |line: &serde_json::Value| line["message"].as_str().is_some_and(|it| it.contains("halted"));

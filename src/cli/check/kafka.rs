@@ -1,0 +1,31 @@
+//! What `check` asks of Kafka.
+
+use super::noted;
+use crate::check::{self, Finding};
+use crate::config::{KafkaConfig, SinkConfig};
+use crate::record::Record;
+use crate::source::{ClientSettings, Cluster};
+
+/// Returns the findings, and about `count` records in the order of each partition.
+pub async fn examine(kafka: &KafkaConfig, sink: &SinkConfig, count: usize) -> (Vec<Finding>, Vec<Record>) {
+    let (mut findings, mut sample) = (Vec::new(), Vec::new());
+    let settings = ClientSettings::new(kafka, &sink.kafka_properties, &sink.group_id);
+    let Some(cluster) = noted(Cluster::new(&settings), &mut findings) else { return (findings, sample) };
+    for topic in &sink.topics {
+        let topology = cluster.topology(std::slice::from_ref(topic)).await;
+        let is_unreachable = topology.as_ref().is_err_and(|failure| failure.is_passing());
+        let Some(topology) = noted(topology, &mut findings) else { if is_unreachable { break } else { continue } };
+        let records = noted(cluster.sample(&topology, count.div_ceil(sink.topics.len())).await, &mut findings);
+        if records.as_ref().is_some_and(Vec::is_empty) {
+            let message = format!("topic {topic} gave no records to try");
+            findings.push(Finding::warning("no_records", message, "give `pgratchet try` a file of examples"));
+        }
+        sample.extend(records.unwrap_or_default());
+        let settings = cluster.topic_settings(topic).await.unwrap_or_default();
+        let setting = settings.get("message.timestamp.type").map(String::as_str);
+        findings.push(check::clock(topic, &kafka.bootstrap_servers, setting, &sample));
+    }
+    sample.sort_by_key(|record| (record.partition_id(), record.offset));
+    sample.dedup_by_key(|record| (record.partition_id(), record.offset));
+    (findings, sample)
+}

@@ -1,0 +1,118 @@
+//! What `check` asks of Postgres.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{noted, writer_as_written};
+use crate::batch::Batch;
+use crate::check::{self, Finding};
+use crate::config::{PostgresConfig, SinkConfig, TableConfig};
+use crate::failure::Failure;
+use crate::mapping::{Plan, Table, Target};
+use crate::record::Record;
+use crate::store::{Lack, Rehearsal, Store, Writer};
+
+const PRIVILEGE_MISSING: &str = "privilege_missing";
+
+pub struct Postgres {
+    store: Store,
+    role: String,
+    /// What the role lacks on our own state, whatever the sink.
+    state_lacks: Vec<Lack>,
+    /// The claims of all sink files, then the stored ones.
+    pub writers: Vec<Writer>,
+}
+
+impl Postgres {
+    /// Checks what all sinks share. `None` if nothing more can be asked of this server.
+    pub async fn open(config: &PostgresConfig, sinks: &[SinkConfig], findings: &mut Vec<Finding>) -> Option<Self> {
+        let store = noted(Store::new(config), findings)?;
+        let server = noted(store.server().await, findings)?;
+        findings.push(check::server(&server));
+
+        let pending = store.pending_migrations().await;
+        let must_migrate = pending.as_ref().is_ok_and(|count| *count > 0);
+        let state_lacks = noted(store.lacks_on_state(must_migrate).await, findings).unwrap_or_default();
+        findings.extend(state_lacks.iter().map(|lack| check::missing_privilege(lack, &server.role)));
+        let is_migrated = unless_explained(pending, !state_lacks.is_empty(), findings) == Some(0);
+
+        let mut writers = Vec::new();
+        for (sink, block) in sinks.iter().flat_map(|sink| sink.tables.iter().map(move |block| (sink, block))) {
+            let written = writer_as_written(sink, block);
+            writers.push(match store.describe(&block.name).await {
+                Ok(table) => Writer { table: table.name.to_string(), oid: Some(table.oid), ..written },
+                Err(_) => written,
+            });
+        }
+        if is_migrated {
+            let stored = unless_explained(store.writers().await, !state_lacks.is_empty(), findings);
+            writers.extend(stored.unwrap_or_default());
+        }
+        Some(Self { store, role: server.role, state_lacks, writers })
+    }
+
+    pub async fn examine(&self, sink: &SinkConfig, sample: Vec<Record>, findings: &mut Vec<Finding>) {
+        // The blocks that fit their tables are still tried against the sample.
+        let (mut sound, mut tables) = (SinkConfig { tables: Vec::new(), ..sink.clone() }, Vec::new());
+        for block in &sink.tables {
+            if let Some(table) = self.examine_block(sink, block, findings).await {
+                sound.tables.push(block.clone());
+                tables.push((table, BTreeSet::new()));
+            }
+        }
+        if sink.tables.iter().any(TableConfig::remembers_deletes) {
+            self.examine_side_tables(findings).await;
+        }
+        let Ok(plan) = Plan::new(&sound, tables, 0) else { return };
+        if !sample.is_empty() && !plan.targets.is_empty() {
+            self.try_sample(&sound, &Batch::prepare(Arc::new(plan), Arc::new(sample)), findings).await;
+        }
+    }
+
+    /// Returns the block's table, if the block fits it.
+    async fn examine_block(
+        &self,
+        sink: &SinkConfig,
+        block: &TableConfig,
+        findings: &mut Vec<Finding>,
+    ) -> Option<Table> {
+        let lacks = self.store.lacks_on_table(&block.name, &check::needed_privileges(block)).await;
+        let lacks = noted(lacks, findings)?;
+        findings.extend(lacks.iter().map(|lack| check::missing_privilege(lack, &self.role)));
+        let table = unless_explained(self.store.describe(&block.name).await, !lacks.is_empty(), findings)?;
+        findings.extend(check::foreign_keys(&sink.name, &table, &self.writers));
+        if let Err(problems) = Target::new(block, sink.envelope, &table, 0) {
+            let mismatch = |what| Finding::explained("table_mismatch", &format!("table {}: {what}", block.name), "");
+            findings.extend(problems.into_iter().map(mismatch));
+            return None;
+        }
+        findings.push(Finding::ok("table", format!("table {} fits the sink file", table.name)));
+        Some(table)
+    }
+
+    async fn examine_side_tables(&self, findings: &mut Vec<Finding>) {
+        let lacks = noted(self.store.lacks_on_state(true).await, findings).unwrap_or_default();
+        for lack in lacks.iter().filter(|lack| !self.state_lacks.contains(lack)) {
+            let create = Lack { privileges: vec!["CREATE".into()], ..lack.clone() };
+            let finding = check::missing_privilege(&create, &self.role);
+            findings.push(Finding { message: format!("{}, where deletes are remembered", finding.message), ..finding });
+        }
+    }
+
+    async fn try_sample(&self, sink: &SinkConfig, sample: &Batch, findings: &mut Vec<Finding>) {
+        let effects = self.store.rehearse(&Rehearsal { sink, records: &sample.records, reads_rows: false }).await;
+        let is_explained =
+            !self.state_lacks.is_empty() || findings.iter().any(|finding| finding.code == PRIVILEGE_MISSING);
+        let effects = unless_explained(effects, is_explained, findings);
+        findings.extend(check::unfed_columns(sample));
+        findings.extend(check::trial(sample, effects.as_deref()));
+    }
+}
+
+/// Like `noted`, but a bare "permission denied" adds nothing once the missing grants are listed.
+fn unless_explained<T>(result: Result<T, Failure>, is_explained: bool, findings: &mut Vec<Finding>) -> Option<T> {
+    match result {
+        Err(failure) if is_explained && failure.reason == PRIVILEGE_MISSING => None,
+        result => noted(result, findings),
+    }
+}

@@ -1,0 +1,94 @@
+//! Applies records in a transaction that is rolled back, whether or not our own state exists yet.
+
+use std::time::{Duration, Instant};
+
+use super::locks::Access;
+use super::one_by_one::{Effect, OneByOne};
+use super::transaction::Transaction;
+use super::{SinkId, Store, plans};
+use crate::config::SinkConfig;
+use crate::failure::Failure;
+use crate::record::Record;
+
+/// About the longest that a running sink waits for a row that a rehearsal has touched.
+const GIVE_WAY_EVERY: Duration = Duration::from_secs(2);
+
+pub struct Rehearsal<'a> {
+    pub sink: &'a SinkConfig,
+    pub records: &'a [Record],
+    pub reads_rows: bool,
+}
+
+/// Where a rehearsal keeps the state that the write path needs.
+#[derive(Clone, Copy)]
+enum Stage {
+    /// The configured schema, with what is stored there.
+    Stored,
+    /// Empty temporary tables, which lock nobody out.
+    Temporary,
+}
+
+impl Store {
+    /// Returns what became of each record. Nothing is changed or registered.
+    pub async fn rehearse(&self, rehearsal: &Rehearsal<'_>) -> Result<Vec<Effect>, Failure> {
+        let is_denied = |failure: &Failure| failure.reason == "privilege_missing";
+        let (first, second) = match self.pending_migrations().await {
+            Ok(0) => (Stage::Stored, Stage::Temporary),
+            Err(failure) if !is_denied(&failure) => return Err(failure),
+            _ => (Stage::Temporary, Stage::Stored),
+        };
+        match self.rehearse_on(first, rehearsal).await {
+            Err(failure) if is_denied(&failure) => self.rehearse_on(second, rehearsal).await.map_err(|_| failure),
+            result => result,
+        }
+    }
+
+    async fn rehearse_on(&self, stage: Stage, rehearsal: &Rehearsal<'_>) -> Result<Vec<Effect>, Failure> {
+        let Rehearsal { sink: config, records, reads_rows } = *rehearsal;
+        let (sink, transaction) = (SinkId::of(config), self.begin_on(stage).await?);
+        let plan = plans::read(&transaction, config, 0).await?;
+        // Shared even for deletes: the races that the exclusive lock closes need a commit.
+        transaction.run(&self.holding_tables(&sink, &plan, Access::Shared)).await?;
+
+        let mut writer = OneByOne::start(&transaction, &sink, plan, reads_rows).await?;
+        let (mut effects, mut last_look) = (Vec::new(), Instant::now());
+        for (position, record) in records.iter().enumerate() {
+            if last_look.elapsed() > GIVE_WAY_EVERY {
+                give_way(&transaction, position).await?;
+                last_look = Instant::now();
+            }
+            effects.push(writer.apply(record, &records[position + 1..]).await?);
+        }
+        transaction.rollback().await?;
+        Ok(effects)
+    }
+
+    async fn begin_on(&self, stage: Stage) -> Result<Transaction, Failure> {
+        let mut transaction = self.begin().await?;
+        // Migrations move the search path, by which the sink's tables are found.
+        let path: String = transaction.query_one("SELECT current_setting('search_path')", &[]).await?.try_get(0)?;
+        match stage {
+            Stage::Stored => drop(self.migrate_within(&transaction).await?),
+            Stage::Temporary => {
+                transaction.run(&super::migrate::statements("pg_temp", 0)).await?;
+                transaction.schema = "pg_temp".into();
+            }
+        }
+        // Unless it is named last, the temporary schema comes first, and would hide a user's table called `offsets`.
+        let sql = "SELECT set_config('search_path', concat_ws(', ', nullif($1, ''), 'pg_temp'), true)";
+        transaction.query(sql, &[&path]).await?;
+        Ok(transaction)
+    }
+}
+
+/// Fails if another session waits for one of our locks.
+async fn give_way(transaction: &Transaction, done: usize) -> Result<(), Failure> {
+    let sql = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
+    if transaction.query(sql, &[]).await?.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "stopped after {done} records, since another session was waiting for rows that they touch; use fewer records"
+    );
+    Err(Failure::passing("gave_way", message))
+}
