@@ -142,7 +142,8 @@ impl Resolver<'_> {
                     .push(format!("`{setting}` needs to write {name}, which is generated; choose another column")),
                 None => {
                     let names = self.table.columns.iter().map(|column| &column.name);
-                    let nearest = names.min_by_key(|known| strsim::levenshtein(known, name));
+                    let nearest =
+                        names.min_by_key(|known| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase()));
                     let hint = nearest.map(|known| format!(" (the nearest is {known})")).unwrap_or_default();
                     self.problems.push(format!(
                         "`{setting}` names {name}, which is not a column{hint}; add it or correct the name"

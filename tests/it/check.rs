@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Process, World, unique};
+use crate::support::{Process, Proxy, Record, World, unique};
 
 const TABLE: &str = "CREATE TABLE orders (id int PRIMARY KEY, version int, total int)";
 const BLOCK: &str = "[[table]]\nname = 'orders'\nversion = 'version'\n";
@@ -81,8 +81,8 @@ fn the_printed_grants_are_enough_on_apache_kafka() {
         r#"CREATE ROLE {role} LOGIN; CREATE SCHEMA "Sales";
            CREATE TABLE "Sales".orders (id int PRIMARY KEY, version int, number serial)"#
     ));
-    world.sink(&topic, &BLOCK.replace("orders", r#""Sales".orders"#));
-    topic.send([crate::support::Record::tombstone("2"), json!({ "id": 1, "version": 1 }).into()]);
+    let sink = world.sink(&topic, &BLOCK.replace("orders", r#""Sales".orders"#));
+    topic.send([Record::tombstone("2"), json!({ "id": 1, "version": 1 }).into()]);
     world.spawn(&["migrate"]).expect_exit(0);
     let as_role = |arguments: &[&str]| {
         let mut command = world.command(arguments);
@@ -91,6 +91,11 @@ fn the_printed_grants_are_enough_on_apache_kafka() {
     };
 
     let found = problems(&mut as_role(&["check"]), 1);
+    // The role may not use the state yet, but can already try records, even a delete.
+    world.db.execute(&format!(r#"GRANT USAGE ON SCHEMA "Sales" TO {role}; GRANT ALL ON "Sales".orders TO {role}"#));
+    world.write("records", r#"{"key": "1", "value": null}"#);
+    Process::spawn(&mut as_role(&["try", &sink.name, "records", "--records"])).expect_exit(0);
+    world.db.execute(&format!("DROP OWNED BY {role}"));
     found.iter().for_each(|problem| world.db.execute(problem["fix"].as_str().unwrap()));
 
     assert_eq!(problems(&mut as_role(&["check"]), 0), [] as [Value; 0]);
@@ -112,6 +117,21 @@ fn it_goes_on_after_bad_config_and_a_failed_login() {
     codes.dedup();
     assert_eq!(codes[..2], ["bad_config", "postgres_login"]);
     assert!(found.iter().any(|problem| !problem["sink"].is_null()), "the valid sink was not checked");
+}
+
+/// With both servers away, both are named.
+#[test]
+fn lost_servers_are_both_reported() {
+    let world = World::new();
+    world.sink_file(&format!("topic = 'orders'\n{BLOCK}"));
+    let proxy = Proxy::to(world.db.address());
+    proxy.cut();
+    let mut command = world.command(&["check"]);
+    command.env("DATABASE_URL", world.db.url_through(proxy.address()));
+
+    let found = problems(command.env("KAFKA_BOOTSTRAP_SERVERS", proxy.address().to_string()), 1);
+
+    assert_eq!(codes(&found), ["kafka_unavailable", "postgres_unavailable"]);
 }
 
 /// CI has no servers and no secrets, but a variable that shapes a sink must be set.

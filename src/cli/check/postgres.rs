@@ -67,6 +67,10 @@ impl Postgres {
         if !sample.is_empty() && !plan.targets.is_empty() {
             self.try_sample(&sound, &Batch::prepare(Arc::new(plan), Arc::new(sample)), findings).await;
         }
+        if sound.tables.len() < sink.tables.len() {
+            // Records cannot be said to fit tables that they were not tried against.
+            findings.retain(|finding| finding.code != "records");
+        }
     }
 
     /// Returns the block's table, if the block fits it.
