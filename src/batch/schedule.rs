@@ -1,5 +1,6 @@
 //! Arranges changes into statements, as few as the tables allow.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
@@ -19,7 +20,7 @@ impl Schedule {
     pub fn new(batch: &Batch, records: Range<usize>) -> Self {
         let changes = batch.changes_of(records);
         if batch.plan.needs_one_by_one() {
-            return Self { steps: changes.map(|change| Step::new(batch, vec![change])).collect(), dropped: Vec::new() };
+            return Self::one_by_one(batch, changes);
         }
         let mut schedule = Self::default();
         for (table, written) in batch.written.iter().enumerate() {
@@ -32,6 +33,18 @@ impl Schedule {
             }
         }
         schedule
+    }
+
+    fn one_by_one(batch: &Batch, changes: Range<usize>) -> Self {
+        let (list, plan) = (&batch.changes.list, &batch.plan);
+        let mut changes: Vec<_> = changes.collect();
+        for of_one_record in changes.chunk_by_mut(|a, b| list[*a].record == list[*b].record) {
+            // A parent that went first would be refused, or cascade before the child's version was remembered.
+            if of_one_record.iter().all(|&change| list[change].op != Op::Upsert) {
+                of_one_record.sort_by_key(|&change| Reverse(plan.ancestors(plan.targets[list[change].target].table)));
+            }
+        }
+        Self { steps: changes.into_iter().map(|change| Step::new(batch, vec![change])).collect(), dropped: Vec::new() }
     }
 
     fn add_reduced(&mut self, batch: &Batch, changes: impl Iterator<Item = usize>) {

@@ -73,6 +73,19 @@ impl Plan {
         (defers && self.has_inner_references()) || self.has_deferrable_uniqueness()
     }
 
+    /// How many of the other tables this one refers to, directly or not. A child has more than its parent.
+    pub fn ancestors(&self, position: usize) -> usize {
+        let mut found = vec![&self.tables[position].table];
+        let is_next = |found: &[&Table], table: &Table| {
+            found.iter().all(|known| known.oid != table.oid)
+                && found.iter().any(|known| known.references.contains(&table.oid))
+        };
+        while let Some(parent) = self.tables.iter().find(|planned| is_next(&found, &planned.table)) {
+            found.push(&parent.table);
+        }
+        found.len() - 1
+    }
+
     fn has_inner_references(&self) -> bool {
         let is_ours = |oid: &u32| self.tables.iter().any(|planned| planned.table.oid == *oid);
         self.tables.iter().any(|planned| planned.table.references.iter().any(is_ours))
