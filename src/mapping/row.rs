@@ -11,6 +11,9 @@ use crate::decode::{Event, Kind, Value};
 use crate::fault::{Fault, Reason};
 use crate::record::Record;
 
+/// Postgres refuses a B-tree entry above 2,704 bytes, and a value may be several times larger there than on the wire.
+const SURELY_INDEXABLE_BYTES: usize = 512;
+
 type Found<'e> = Option<Cow<'e, Value<'e>>>;
 
 pub(super) struct RowBuilder<'b, 'e, 'r> {
@@ -52,6 +55,8 @@ impl<'e> RowBuilder<'_, 'e, '_> {
             };
             self.changes.cells.push(cell);
         }
+        let indexed = self.target.indexed.iter().filter_map(|&position| self.changes.value(&change, position));
+        change.is_safe &= indexed.map(<[u8]>::len).sum::<usize>() <= SURELY_INDEXABLE_BYTES;
         change.key = self.sort_key(&change, &self.target.key);
         change.version = self.sort_key(&change, &self.target.version);
         self.changes.list.push(change);

@@ -19,6 +19,8 @@ pub struct Target {
     /// By column. `None` for one that is never written.
     pub(super) feeds: Vec<Option<ColumnFeed>>,
     pub(super) names: NameIndex,
+    /// The columns in an index or a constraint.
+    pub(super) indexed: Vec<usize>,
 }
 
 pub(super) struct ColumnFeed {
@@ -63,6 +65,8 @@ impl Target {
         };
         let feeds = table.columns.iter().enumerate().map(feed).collect();
         let names = NameIndex::new(table, config);
+        let is_indexed = |name| table.constraint_columns.values().any(|columns| columns.contains(name));
+        let indexed = (0..table.columns.len()).filter(|&column| is_indexed(&table.columns[column].name)).collect();
         Ok(Self {
             config: config.clone(),
             table: position,
@@ -72,6 +76,7 @@ impl Target {
             has_graves: false,
             feeds,
             names,
+            indexed,
         })
     }
 

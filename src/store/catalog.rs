@@ -64,7 +64,10 @@ async fn behaviour(transaction: &Transaction, oid: u32) -> Result<Row, Failure> 
                 EXISTS (SELECT FROM pg_constraint JOIN family ON confrelid = id) AS is_referenced,
                 EXISTS (SELECT FROM pg_trigger JOIN family ON tgrelid = id WHERE NOT tgisinternal) AS has_triggers,
                 EXISTS (SELECT FROM own WHERE contype IN ('c', 'f'))
-                    OR EXISTS (SELECT FROM pg_index JOIN family ON indrelid = id WHERE indexprs IS NOT NULL) AS may_refuse"
+                    OR EXISTS (SELECT FROM pg_index JOIN family ON indrelid = id WHERE coalesce(indexprs, indpred) IS NOT NULL)
+                    OR EXISTS (SELECT FROM pg_attribute part JOIN family ON part.attrelid = id
+                               JOIN pg_attribute whole ON whole.attrelid = $1 AND whole.attname = part.attname
+                               WHERE part.attnotnull AND NOT whole.attnotnull) AS may_refuse"
     );
     Ok(transaction.query_one(&sql, &[&oid]).await?)
 }
