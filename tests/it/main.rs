@@ -11,6 +11,7 @@ mod column_types;
 mod config_errors;
 mod dead_letters;
 mod deletes;
+mod encoders;
 mod failures;
 mod fence;
 mod group_offsets;
