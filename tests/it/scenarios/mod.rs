@@ -12,7 +12,7 @@ use case::Case;
 use crate::support::World;
 
 /// A case spends most of its time waiting.
-const SIDE_BY_SIDE: usize = 6;
+const SIDE_BY_SIDE: usize = 12;
 
 /// Every case gives its result, both one record at a time and in full batches.
 #[test]
