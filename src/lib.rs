@@ -13,6 +13,7 @@ mod config;
 mod decode;
 mod failure;
 mod fault;
+mod infer;
 mod mapping;
 mod record;
 mod record_file;

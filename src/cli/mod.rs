@@ -2,6 +2,8 @@
 
 mod caught_up;
 mod check;
+mod init;
+mod input;
 mod migrate;
 mod output;
 mod run;
@@ -39,6 +41,7 @@ enum Command {
     Migrate(migrate::Args),
     Check(check::Args),
     Try(try_file::Args),
+    Init(init::Args),
 }
 
 /// Why a command did not do its job.
@@ -77,6 +80,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::Run(args) => run::execute(&cli.config, args).await,
             Command::Check(args) => check::execute(&cli.config, args).await,
             Command::Try(args) => try_file::execute(&cli.config, args).await,
+            Command::Init(args) => init::execute(&cli.config, args).await,
             Command::Migrate(args) => migrate::execute(&cli.config, args).await,
         }
     });

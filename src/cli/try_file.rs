@@ -1,21 +1,18 @@
 //! `pgratchet try`
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::Error;
 use super::output::{say, say_json};
+use super::{Error, input};
 use crate::batch::Outcome;
 use crate::config::Config;
 use crate::failure::Failure;
-use crate::record_file::{self, Shape};
 use crate::store::{Effect, Rehearsal, Store, StoredRow};
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
 const HALTED: &str = "halted";
 
 /// Show what a file of records would do to a sink's tables, and change nothing
@@ -42,11 +39,8 @@ pub struct Args {
 pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let config = Config::load_for_postgres(config)?;
     let sink = &config.sink(&args.sink)?;
-    let shape = if args.records { Shape::WholeRecord } else { Shape::Value };
     let topic = sink.topics.first().map_or("", String::as_str);
-    let parsed = read(&args.file).and_then(|file| record_file::parse(file, shape, topic, jiff::Timestamp::now()));
-    let parsed = parsed.map_err(|why| Error::Usage(format!("{}: {why}", args.file.display())))?;
-    let (lines, records): (Vec<_>, Vec<_>) = parsed.into_iter().unzip();
+    let (lines, records): (Vec<_>, Vec<_>) = input::records(&args.file, args.records, topic)?.into_iter().unzip();
 
     let store = Store::new(&config.service.postgres)?;
     let effects = store.rehearse(&Rehearsal { sink, records: &records, reads_rows: true }).await?;
@@ -64,17 +58,6 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
                 .into())
         }
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let unreadable = |error| format!("cannot read: {error}; check the path and its permissions");
-    let source: Box<dyn Read> = match path.to_str() {
-        Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(std::fs::File::open(path).map_err(unreadable)?),
-    };
-    let mut bytes = Vec::new();
-    let length = source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if length as u64 > MAX_FILE_BYTES { Err("it is larger than 256 MiB; try a part of it".into()) } else { Ok(bytes) }
 }
 
 #[derive(Serialize)]

@@ -4,7 +4,7 @@ use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
 use super::error::{Checked, ConfigErrors};
-use super::field::Field;
+use super::field::{Field, word_for};
 use super::section::Section;
 use super::{Literal, Source};
 
@@ -50,6 +50,12 @@ const UNITS: &[(&str, TimeUnit)] = &[
     ("us", TimeUnit::Micros),
     ("ns", TimeUnit::Nanos),
 ];
+
+impl TimeUnit {
+    pub fn word(self) -> &'static str {
+        word_for(UNITS, self)
+    }
+}
 
 pub(super) fn read_all(columns: Field<'_>) -> Checked<Vec<ColumnConfig>> {
     ConfigErrors::gather(columns.entries()?.into_iter().map(|(name, entry)| {

@@ -174,3 +174,8 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     let duration = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
     duration.is_positive().then(|| duration.unsigned_abs())
 }
+
+/// How a sink file spells one of the choices of a key.
+pub(super) fn word_for<T: PartialEq>(choices: &[(&'static str, T)], chosen: T) -> &'static str {
+    choices.iter().find(|(_, choice)| *choice == chosen).map_or("", |(word, _)| word)
+}

@@ -30,7 +30,9 @@ pub use kafka_properties::KafkaProperties;
 pub use literal::Literal;
 pub use secret::Secret;
 pub use service::{KafkaConfig, PostgresConfig, ServiceConfig};
-pub use sink::{BatchLimits, Envelope, KeyFormat, RecordLimits, Retention, SinkConfig, Start, Truncates};
+pub use sink::{
+    BatchLimits, Envelope, KeyFormat, RecordLimits, Retention, SinkConfig, Start, Truncates, is_topic_name,
+};
 pub use source::{Source, Step};
 pub use table::{Condition, Deletes, Mode, Nul, Nulls, TableConfig, Ties, UnknownFields, Version};
-pub use table_name::TableName;
+pub use table_name::{MAX_NAME_BYTES, TableName, spell};

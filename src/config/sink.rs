@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::document::Node;
 use super::error::{Checked, ConfigErrors, Place};
-use super::field::{Field, parse_duration};
+use super::field::{Field, parse_duration, word_for};
 use super::section::Section;
 use super::variables::Variables;
 use super::{KafkaProperties, TableConfig, kafka_properties, table};
@@ -99,6 +99,18 @@ const ENVELOPES: &[(&str, Envelope)] = &[
 ];
 const TRUNCATES: &[(&str, Truncates)] = &[("halt", Truncates::Halt), ("skip", Truncates::Skip)];
 
+impl KeyFormat {
+    pub fn word(self) -> &'static str {
+        word_for(KEY_FORMATS, self)
+    }
+}
+
+impl Envelope {
+    pub fn word(self) -> &'static str {
+        word_for(ENVELOPES, self)
+    }
+}
+
 pub(super) struct SinkFile {
     pub config: SinkConfig,
     /// Where to report a clash with another sink's group.
@@ -172,8 +184,12 @@ fn check_name(name: &str) -> Result<(), &'static str> {
 fn read_topic(field: Field<'_>) -> Checked<String> {
     // This also keeps out a leading ^, which librdkafka would take for a pattern.
     field.convert("a topic's name (up to 249 of A-Z a-z 0-9 . _ -), or a list of them", |topic| {
-        is_kafka_name(topic, 249).then(|| topic.to_owned())
+        is_topic_name(topic).then(|| topic.to_owned())
     })
+}
+
+pub fn is_topic_name(name: &str) -> bool {
+    is_kafka_name(name, 249)
 }
 
 fn is_kafka_name(name: &str, max_length: usize) -> bool {
@@ -204,9 +220,11 @@ impl BatchLimits {
 }
 
 impl RecordLimits {
+    pub const DEFAULT: Self = Self { max_record_bytes: 16 * MIB, max_depth: 128 };
+
     fn read(limits: &mut Section<'_>) -> Option<Self> {
-        let max_record_bytes = limits.or("max_record_bytes", 16 * MIB, Field::size);
-        let max_depth = limits.or("max_depth", 128, |field| field.integer(1..=1000));
+        let max_record_bytes = limits.or("max_record_bytes", Self::DEFAULT.max_record_bytes, Field::size);
+        let max_depth = limits.or("max_depth", Self::DEFAULT.max_depth, |field| field.integer(1..=1000));
         Some(Self { max_record_bytes: max_record_bytes?, max_depth: max_depth? })
     }
 }

@@ -7,7 +7,7 @@ use super::error::Checked;
 use super::field::Field;
 
 /// Postgres cuts a longer name short without an error.
-const MAX_NAME_BYTES: usize = 63;
+pub const MAX_NAME_BYTES: usize = 63;
 const TOO_LONG: &str = "longer than the 63 bytes that Postgres keeps of a name; shorten it";
 
 /// The key words that Postgres takes as a table's name only in quotes.
@@ -86,7 +86,8 @@ impl fmt::Display for TableName {
     }
 }
 
-fn spell(name: &str) -> String {
+/// A name as SQL takes it, in quotes only where it needs them.
+pub fn spell(name: &str) -> String {
     let survives_bare = bare(name).is_some_and(|(folded, _)| folded == name);
     if survives_bare && !RESERVED_WORDS.split(' ').any(|word| word == name) {
         name.to_owned()

@@ -16,7 +16,11 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(sink: &SinkConfig) -> Self {
-        Self { envelope: sink.envelope, key_format: sink.key_format, limits: sink.limits, schemas: Schemas::default() }
+        Self { limits: sink.limits, ..Self::with_default_limits(sink.envelope, sink.key_format) }
+    }
+
+    pub fn with_default_limits(envelope: Envelope, key_format: KeyFormat) -> Self {
+        Self { envelope, key_format, limits: RecordLimits::DEFAULT, schemas: Schemas::default() }
     }
 
     pub fn decode<'a>(&'a self, record: &'a Record) -> Result<Event<'a>, Fault> {

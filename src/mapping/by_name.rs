@@ -36,7 +36,8 @@ impl Match {
     }
 }
 
-fn folded(name: &str) -> impl Iterator<Item = char> {
+/// A field feeds a column by name when both fold to the same letters.
+pub fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|letter| *letter != '_').flat_map(char::to_lowercase)
 }
 

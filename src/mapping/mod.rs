@@ -9,8 +9,9 @@ mod row;
 mod table;
 mod target;
 
+pub use by_name::folded;
 pub use change::{Cell, Change, Changes, Op, Span};
-pub use convert::{ColumnType, TypeFacts};
+pub use convert::{ColumnType, Rules, TypeFacts, oid};
 pub use mapper::{FieldCounts, Mapped, Mapper};
 pub use plan::{Plan, PlannedTable};
 pub use table::{Column, Table, UniqueIndex};

@@ -4,6 +4,7 @@ mod apply;
 mod catalog;
 mod commit;
 mod connect;
+mod create_table;
 mod dead_letters;
 mod errors;
 mod graves;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 
 pub use apply::Stop;
 pub use commit::{Advance, Commit, Committed};
+pub use create_table::create_table;
 pub use errors::{TIMEOUT, WRITE_CONFLICT};
 pub use migrate::migration_script;
 pub use offsets::{StoredOffset, StoredOffsets};

@@ -15,6 +15,7 @@ mod encoders;
 mod failures;
 mod fence;
 mod group_offsets;
+mod init;
 mod latency;
 mod lifecycle;
 mod main_job;

@@ -6,7 +6,7 @@ use super::{Form, Result, Rules, Vetted, array, cast, json, number, numeric, ran
 use crate::decode::{Value, unscaled_decimal};
 
 /// The ids of built-in types, which are the same in every database.
-pub(super) mod oid {
+pub mod oid {
     pub const BOOL: u32 = 16;
     pub const BYTEA: u32 = 17;
     pub const CHAR: u32 = 18;

@@ -22,7 +22,7 @@ mod text;
 use std::fmt;
 use std::io::Write as _;
 
-pub use column_type::{ColumnType, TypeFacts};
+pub use column_type::{ColumnType, TypeFacts, oid};
 
 use crate::config::{Hints, Nul};
 use crate::decode::Value;

@@ -1,0 +1,134 @@
+//! `pgratchet init`
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::output::{say, say_json};
+use super::{Error, input};
+use crate::config::{Config, KafkaProperties, is_topic_name};
+use crate::failure::Failure;
+use crate::infer::{Column, Proposal, propose};
+use crate::record::Record;
+use crate::source::{ClientSettings, Cluster};
+use crate::store::create_table;
+
+/// The client wants a group's name, though sampling never joins one.
+const GROUP_ID: &str = "pgratchet.init";
+
+/// Propose a sink file and a table, from samples of a topic
+///
+/// Each guess has a comment that starts with "Confirm". Nothing is changed without --write.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  pgratchet init orders\n  pgratchet init orders --from orders.jsonl --write sinks/orders.toml"
+)]
+pub struct Args {
+    /// The topic. With --from it defaults to the file's name
+    #[arg(required_unless_present = "from", value_parser = topic_name)]
+    topic: Option<String>,
+    /// Sample this file of JSON Lines (- for standard input) instead. Needs no config and no servers
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// Read each line of the file as {"key": ..., "value": ..., "headers": {...}}
+    #[arg(long, requires = "from")]
+    records: bool,
+    /// The table's name, in snake case [default: after the topic]
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// About how many records to sample
+    #[arg(long, default_value_t = 1000, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    samples: u32,
+    /// Also save the sink file here. A file that exists is never replaced
+    #[arg(long, value_name = "FILE")]
+    write: Option<PathBuf>,
+    /// Print the proposal as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn topic_name(text: &str) -> Result<String, &'static str> {
+    is_topic_name(text).then(|| text.to_owned()).ok_or("a topic's name is up to 249 of A-Z a-z 0-9 . _ -")
+}
+
+pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
+    let file_stem = || args.from.as_ref()?.file_stem()?.to_str().filter(|stem| *stem != "-" && is_topic_name(stem));
+    let (topic, count) = (args.topic.as_deref().or_else(file_stem).unwrap_or("records"), args.samples as usize);
+    let (records, advice) = match &args.from {
+        Some(file) => {
+            let records = input::records(file, args.records, topic)?.into_iter().map(|(_, record)| record);
+            (records.take(count).collect(), "give a file with one JSON object a line")
+        }
+        None => (sample(config, topic, count).await?, "send the topic a JSON object, or give examples with --from"),
+    };
+    let proposal = propose(topic, args.table.as_deref(), &records)
+        .map_err(|why| Failure::setup("no_samples", format!("nothing to propose for {topic}: {why}; {advice}")))?;
+    if let Some(path) = &args.write {
+        save(path, &proposal.sink_file())?;
+    }
+    if args.json {
+        say_json(&as_json(&proposal, records.len()))?;
+    } else {
+        say(as_text(&proposal, records.len(), args));
+    }
+    Ok(())
+}
+
+async fn sample(config: &Path, topic: &str, count: usize) -> Result<Vec<Record>, Error> {
+    let kafka = Config::load(config)?.service.kafka;
+    let cluster = Cluster::new(&ClientSettings::new(&kafka, &KafkaProperties::default(), GROUP_ID))?;
+    let topology = cluster.topology(&[topic.to_owned()]).await?;
+    Ok(cluster.sample(&topology, count).await?)
+}
+
+fn save(path: &Path, text: &str) -> Result<(), Failure> {
+    let write = || -> io::Result<()> {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        File::create_new(path)?.write_all(text.as_bytes())
+    };
+    write().map_err(|error| {
+        Failure::setup("cannot_write", format!("cannot create {}: {error}; give --write another path", path.display()))
+    })
+}
+
+/// TOML, then SQL. All else is a comment, so that each half can be pasted whole.
+fn as_text(proposal: &Proposal, sampled: usize, args: &Args) -> String {
+    let place = match &args.write {
+        Some(path) => format!("Saved as {path:?}"),
+        None => format!("Save this as sinks/{}.toml", proposal.table),
+    };
+    let warnings: String = proposal.warnings.iter().map(|warning| format!("# Warning: {warning}.\n")).collect();
+    let (sink_file, sql) = (proposal.sink_file(), create_table(proposal));
+    format!(
+        "# {place}. Records sampled: {sampled}.\n{warnings}{sink_file}\n-- Run this in Postgres.\n{}",
+        sql.trim_end()
+    )
+}
+
+fn as_json(proposal: &Proposal, sampled: usize) -> serde_json::Value {
+    let name = |position: &usize| proposal.columns[*position].name.as_str();
+    let column = |column: &Column| {
+        json!({
+            "name": column.name,
+            "type": column.sql_type.name,
+            "from": column.source.as_ref().map(ToString::to_string),
+            "unit": column.hints.unit.map(|unit| unit.word()),
+            "confirm": column.doubt,
+        })
+    };
+    json!({
+        "topic": proposal.topic,
+        "sampled": sampled,
+        "envelope": proposal.envelope.word(),
+        "table": proposal.table,
+        "columns": Vec::from_iter(proposal.columns.iter().map(column)),
+        "key": Vec::from_iter(proposal.key.choice.columns().iter().map(name)),
+        "version": proposal.version.choice.as_ref().map_or("@log", name),
+        "confirm": { "key": proposal.key.reason, "version": proposal.version.reason },
+        "warnings": proposal.warnings,
+        "sink_file": proposal.sink_file(),
+        "create_table": create_table(proposal),
+    })
+}

@@ -1,0 +1,72 @@
+//! Names for tables and columns. They hold only letters, digits and underscores, whatever a record holds.
+
+use std::collections::HashSet;
+
+use crate::config::{Envelope, MAX_NAME_BYTES};
+
+/// Every table has these, and quotes do not free them.
+const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+
+pub fn of_table(topic: &str, envelope: Envelope) -> String {
+    // Debezium names a topic `server.schema.table`.
+    let name = topic.rsplit_once('.').filter(|_| envelope == Envelope::Debezium).map_or(topic, |(_, table)| table);
+    fitted(&snake_case(name), "")
+}
+
+/// A distinct name for each wish. A wish that is a good name already is granted before any other.
+pub fn of_columns(wishes: &[&str]) -> Vec<String> {
+    let mut taken: HashSet<String> = SYSTEM_COLUMNS.map(str::to_owned).into();
+    let granted: Vec<bool> =
+        wishes.iter().map(|&wish| fitted(&snake_case(wish), "") == wish && taken.insert(wish.to_owned())).collect();
+    let name = |(wish, is_granted): (&&str, bool)| {
+        let stem = snake_case(wish);
+        let (mut name, mut number) = (fitted(&stem, ""), 1);
+        while !is_granted && !taken.insert(name.clone()) {
+            number += 1;
+            name = fitted(&stem, &format!("_{number}"));
+        }
+        name
+    };
+    wishes.iter().zip(granted).map(name).collect()
+}
+
+pub fn snake_case(name: &str) -> String {
+    let letters: Vec<char> = name.chars().collect();
+    let mut spaced = String::new();
+    for (at, letter) in letters.iter().enumerate() {
+        // `orderId` and `HTTPStatus` both start a word at their last capital.
+        let starts_word = at > 0
+            && letter.is_uppercase()
+            && (!letters[at - 1].is_uppercase() || letters.get(at + 1).is_some_and(|next| next.is_lowercase()));
+        spaced.extend(starts_word.then_some(' ').into_iter().chain(letter.to_lowercase()));
+    }
+    let words: Vec<&str> = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "unnamed".to_owned() } else { words.join("_") }
+}
+
+fn fitted(stem: &str, suffix: &str) -> String {
+    format!("{}{suffix}", &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_are_found_in_any_style() {
+        let names = ["orderId", "HTTPStatus", "userID", "Unit Price (€)", "_id", "Größe", "line2Text", "?"];
+        let expected = ["order_id", "http_status", "user_id", "unit_price", "id", "größe", "line2_text", "unnamed"];
+        assert_eq!(names.map(snake_case), expected);
+    }
+
+    #[test]
+    fn clashes_are_numbered_and_the_exact_name_wins() {
+        assert_eq!(of_columns(&["aB", "a_b", "a_b_2", "xmin", "a_b"]), ["a_b_3", "a_b", "a_b_2", "xmin_2", "a_b_4"]);
+    }
+
+    #[test]
+    fn long_names_are_cut_between_letters() {
+        let names = of_columns(&[&"ż".repeat(40), &"ż".repeat(41)]);
+        assert_eq!(names, ["ż".repeat(31), "ż".repeat(30) + "_2"]);
+    }
+}

@@ -1,0 +1,75 @@
+//! A proposal as the text of a sink file.
+
+use super::{Column, Key, Proposal};
+use crate::config::{KeyFormat, spell};
+
+impl Proposal {
+    pub fn sink_file(&self) -> String {
+        let mut lines = vec![setting("topic", &self.topic), setting("envelope", self.envelope.word())];
+        if self.key_format != KeyFormat::String {
+            lines.extend([confirm("the keys are not text"), setting("key_format", self.key_format.word())]);
+        }
+        lines.extend(["\n[[table]]".to_owned(), setting("name", &spell(&self.table))]);
+        lines.extend(self.ordering());
+        if self.columns.iter().any(|column| column.has_nul) {
+            lines.extend([confirm("a sample has U+0000, which Postgres cannot store"), setting("nul", "replace")]);
+        }
+        let entries: Vec<String> = self.columns.iter().filter_map(entry).collect();
+        if !entries.is_empty() {
+            lines.push("\n[table.columns]".to_owned());
+            lines.extend(entries);
+        }
+        lines.join("\n") + "\n"
+    }
+
+    fn ordering(&self) -> Vec<String> {
+        if let Key::Position(_) = self.key.choice {
+            return vec![confirm(self.key.reason), setting("mode", "append"), setting("deletes", "ignore")];
+        }
+        let version = self.version.choice.map(|position| &self.columns[position]);
+        let mut lines = vec![confirm(self.version.reason), setting("version", version.map_or("@log", |it| &it.name))];
+        // Two changes may fall in one tick of a clock.
+        if version.is_some_and(|column| column.sql_type.is_timestamp()) {
+            lines.push(setting("ties", "replace"));
+        }
+        lines
+    }
+}
+
+/// `None` for a column that needs no entry.
+fn entry(column: &Column) -> Option<String> {
+    let name = if column.name.is_ascii() { column.name.clone() } else { string(&column.name) };
+    let source = column.source.as_ref().map(ToString::to_string);
+    let unit = column.hints.unit.map(|unit| setting("unit", unit.word()));
+    let parse = column.hints.parse.map(|parse| format!("parse = {parse}"));
+    if unit.is_none() && parse.is_none() {
+        return source.map(|source| setting(&name, &source));
+    }
+    let parts: Vec<String> =
+        [source.map(|source| setting("from", &source)), unit, parse].into_iter().flatten().collect();
+    let doubt = column.doubt.as_deref().map(|doubt| confirm(doubt) + "\n").unwrap_or_default();
+    Some(format!("{doubt}{name} = {{ {} }}", parts.join(", ")))
+}
+
+fn confirm(doubt: &str) -> String {
+    format!("# Confirm: {doubt}.")
+}
+
+fn setting(key: &str, text: &str) -> String {
+    format!("{key} = {}", string(text))
+}
+
+/// A TOML string that reads back as `text`: no variable is expanded in it, and none of it is invisible.
+fn string(text: &str) -> String {
+    let text = text.replace("${", "$${");
+    let is_plain = |c: char| c == ' ' || c.is_ascii_graphic() || c.is_alphanumeric();
+    if text.contains(['"', '\\']) && !text.contains('\'') && text.chars().all(is_plain) {
+        return format!("'{text}'");
+    }
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_plain(c) => c.to_string(),
+        _ => format!("\\U{:08X}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

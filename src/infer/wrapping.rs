@@ -1,0 +1,46 @@
+//! Finds out how records are wrapped: the envelope of the values, and the format of the keys.
+
+use crate::config::{Envelope, KeyFormat, Source};
+use crate::decode::{Decoder, Event, Kind};
+use crate::record::Record;
+
+/// The narrowest first: a Debezium change may be in Connect's envelope, and any envelope is plain JSON.
+const ENVELOPES: [Envelope; 4] = [Envelope::Debezium, Envelope::CloudEvents, Envelope::Connect, Envelope::None];
+
+/// The envelope that most records have.
+pub fn envelope(records: &[Record]) -> Envelope {
+    let mut votes = ENVELOPES.map(|envelope| (envelope, Decoder::with_default_limits(envelope, KeyFormat::Bytes), 0));
+    for record in records.iter().filter(|record| record.value.is_some()) {
+        let fitting = votes
+            .iter_mut()
+            .find(|(envelope, decoder, _)| decoder.decode(record).is_ok_and(|event| is_convincing(*envelope, &event)));
+        if let Some((.., count)) = fitting {
+            *count += 1_usize;
+        }
+    }
+    votes.into_iter().max_by_key(|(.., count)| *count).map_or(Envelope::None, |(envelope, ..)| envelope)
+}
+
+/// Stricter than decoding, since a plain row may well have a field named `op` or `payload`.
+fn is_convincing(envelope: Envelope, event: &Event<'_>) -> bool {
+    let wrapper = event.get(&Source::Envelope(Vec::new())).ok().flatten();
+    match envelope {
+        Envelope::Debezium => wrapper.is_some_and(|it| it.field("after").or(it.field("before")).is_some()),
+        Envelope::Connect => event.kind == Kind::Upsert && wrapper.is_some_and(|it| it.fields().len() == 2),
+        Envelope::CloudEvents | Envelope::None => true,
+    }
+}
+
+pub fn key_format(records: &[Record]) -> KeyFormat {
+    let keys = || records.iter().filter_map(|record| record.key.as_deref());
+    // A small binary integer is valid UTF-8, but it starts with zeros.
+    if keys().all(|key| str::from_utf8(key).is_ok_and(|text| !text.contains('\0'))) {
+        KeyFormat::String
+    } else if keys().all(|key| key.len() == size_of::<i32>()) {
+        KeyFormat::Int32
+    } else if keys().all(|key| key.len() == size_of::<i64>()) {
+        KeyFormat::Int64
+    } else {
+        KeyFormat::Bytes
+    }
+}
