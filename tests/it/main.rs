@@ -20,6 +20,7 @@ mod latency;
 mod lifecycle;
 mod main_job;
 mod migrations;
+mod recipes;
 mod replicas;
 mod scenarios;
 mod start;

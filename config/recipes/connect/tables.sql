@@ -1,0 +1,5 @@
+CREATE TABLE payments (
+    id      bigint PRIMARY KEY,
+    amount  numeric,
+    paid_at timestamptz NOT NULL
+);
