@@ -29,6 +29,8 @@ pub enum Reason {
     UnavailableValue,
     /// Postgres refused the row.
     Rejected,
+    /// An operator set it aside.
+    Skipped,
 }
 
 impl Reason {
@@ -48,6 +50,7 @@ impl Reason {
             Self::InvalidValue => "invalid_value",
             Self::UnavailableValue => "unavailable_value",
             Self::Rejected => "rejected",
+            Self::Skipped => "skipped",
         }
     }
 }

@@ -17,6 +17,7 @@ mod infer;
 mod mapping;
 mod record;
 mod record_file;
+mod reset;
 mod sink;
 mod source;
 mod store;

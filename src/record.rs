@@ -64,9 +64,10 @@ impl Clock {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
 pub struct PartitionId {
     pub topic: Arc<str>,
+    #[serde(rename = "partition")]
     pub number: i32,
 }
 

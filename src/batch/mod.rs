@@ -1,6 +1,7 @@
 //! From records to the few statements that have the effect of applying them one at a time. No I/O.
 
 mod array;
+mod breaker;
 mod isolate;
 mod outcome;
 mod reduce;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use array::Array;
+pub use breaker::{Streaks, count_streaks};
 pub use isolate::Isolation;
 pub use outcome::{Outcome, Outcomes};
 pub use schedule::Schedule;

@@ -4,10 +4,13 @@ mod caught_up;
 mod check;
 mod init;
 mod input;
+mod context;
 mod migrate;
+mod offsets;
 mod output;
 mod run;
 mod try_file;
+mod unstick;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -42,6 +45,10 @@ enum Command {
     Check(check::Args),
     Try(try_file::Args),
     Init(init::Args),
+    #[command(subcommand)]
+    Offsets(offsets::Command),
+    Resume(unstick::ResumeArgs),
+    Skip(unstick::SkipArgs),
 }
 
 /// Why a command did not do its job.
@@ -82,6 +89,9 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::Try(args) => try_file::execute(&cli.config, args).await,
             Command::Init(args) => init::execute(&cli.config, args).await,
             Command::Migrate(args) => migrate::execute(&cli.config, args).await,
+            Command::Offsets(command) => offsets::execute(&cli.config, command).await,
+            Command::Resume(args) => unstick::resume(&cli.config, args).await,
+            Command::Skip(args) => unstick::skip(&cli.config, args).await,
         }
     });
     // A question to a lost broker may still be waiting for its answer.

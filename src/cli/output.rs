@@ -15,6 +15,27 @@ pub fn say_json(report: &impl serde::Serialize) -> Result<(), Failure> {
     json.map(say).map_err(|error| Failure::setup("internal", format!("could not write JSON: {error}")))
 }
 
+/// The last line of a command that needs `--execute`.
+pub fn say_whether_done(is_executed: bool) {
+    say(if is_executed { "\nDone." } else { "\nNothing was changed. Add --execute to do this." });
+}
+
+/// Lines up the cells under their headings.
+pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let on_one_line = |row: [String; N]| row.map(|cell| printable(&cell).replace('\n', " "));
+    let rows: Vec<_> = std::iter::once(headings.map(String::from)).chain(rows).map(on_one_line).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
 pub fn complain(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "error: {}", printable(&text.to_string()));
 }

@@ -26,6 +26,7 @@ pub struct SinkConfig {
     pub kafka_properties: KafkaProperties,
     pub batch: BatchLimits,
     pub limits: RecordLimits,
+    pub dead_letters: DeadLetters,
     pub tables: Vec<TableConfig>,
 }
 
@@ -74,6 +75,12 @@ pub struct BatchLimits {
 pub struct RecordLimits {
     pub max_record_bytes: usize,
     pub max_depth: usize,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeadLetters {
+    /// A partition halts rather than make more than this many in a row.
+    pub max_consecutive: Option<i64>,
 }
 
 /// How long something is kept.
@@ -152,6 +159,7 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
     let kafka_properties = sink.nested("kafka", kafka_properties::read);
     let batch = sink.nested("batch", BatchLimits::read);
     let limits = sink.nested("limits", RecordLimits::read);
+    let dead_letters = sink.nested("dead_letters", DeadLetters::read);
     let tables = sink.required("table", table::ADD_A_BLOCK, |blocks| table::read_all(blocks, envelope));
     Some(SinkConfig {
         name: name.to_owned(),
@@ -165,6 +173,7 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
         kafka_properties: kafka_properties?,
         batch: batch?,
         limits: limits?,
+        dead_letters: dead_letters?,
         tables: tables?,
     })
 }
@@ -226,6 +235,13 @@ impl RecordLimits {
         let max_record_bytes = limits.or("max_record_bytes", Self::DEFAULT.max_record_bytes, Field::size);
         let max_depth = limits.or("max_depth", Self::DEFAULT.max_depth, |field| field.integer(1..=1000));
         Some(Self { max_record_bytes: max_record_bytes?, max_depth: max_depth? })
+    }
+}
+
+impl DeadLetters {
+    fn read(letters: &mut Section<'_>) -> Option<Self> {
+        let max_consecutive = letters.or("max_consecutive", 1000, |field| field.integer(0..=i64::MAX));
+        Some(Self { max_consecutive: Some(max_consecutive?).filter(|limit| *limit > 0) })
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Inspection<'a> {
 
 impl Inspection<'_> {
     /// Why the partition must not go on, with the range at stake and the command that resumes it.
-    pub fn halt(&self, finding: Option<&Finding>) -> Option<Halt> {
+    pub(super) fn halt(&self, finding: Option<&Finding>) -> Option<Halt> {
         let found = finding.filter(|finding| finding.offset == self.stored.position.offset);
         let lasting = || self.stored.halt.clone().filter(|halt| halt.reason.cure() == Cure::Command);
         self.mismatch().or_else(lasting).or_else(|| found.map(|finding| self.explain(&finding.halt)))

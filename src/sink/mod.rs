@@ -14,6 +14,7 @@ mod supervisor;
 mod timer;
 mod writer;
 
+pub use hazard::Inspection;
 pub use shared::Sink;
 pub use status::{SinkStatus, StatusBoard};
 pub use supervisor::Supervisor;

@@ -79,8 +79,19 @@ impl Sink {
         }
 
         let writes_alone = lock(&self.last_conflict).is_some_and(|when| when.elapsed() < TAKE_TURNS_FOR);
+        let max_consecutive_dead_letters = self.config.dead_letters.max_consecutive;
         let started = Instant::now();
-        match self.store.commit(Commit { sink: &self.id, advances: &job.advances(), batch, writes_alone }).await? {
+        match self
+            .store
+            .commit(Commit {
+                sink: &self.id,
+                advances: &job.advances(),
+                batch,
+                writes_alone,
+                max_consecutive_dead_letters,
+            })
+            .await?
+        {
             Committed::Done(outcomes) => {
                 self.metrics.committed(batch, &outcomes, started.elapsed());
                 return Ok(Try::Done);

@@ -6,8 +6,8 @@ use super::sql::table_name;
 use super::statements::PLANNER_SETTINGS;
 use super::transaction::Transaction;
 use super::{SinkId, Store, dead_letters, offsets, plans};
-use crate::batch::{Batch, Outcomes};
-use crate::failure::Failure;
+use crate::batch::{Batch, Outcomes, count_streaks};
+use crate::failure::{Failure, Halt, HaltReason};
 use crate::mapping::Plan;
 use crate::record::PartitionId;
 use crate::source::Position;
@@ -27,6 +27,7 @@ pub struct Commit<'a> {
     pub batch: &'a mut Batch,
     /// Whether to keep other writers out of the tables, which rules out deadlocks and races with them.
     pub writes_alone: bool,
+    pub max_consecutive_dead_letters: Option<i64>,
 }
 
 /// Unless it is `Done`, nothing was changed.
@@ -83,7 +84,7 @@ impl Store {
 }
 
 async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) -> Result<Committed, Failure> {
-    let Commit { sink, advances, batch, .. } = commit;
+    let Commit { sink, advances, batch, max_consecutive_dead_letters: limit, .. } = commit;
     let (is_current, moved, opened) = futures_util::future::join3(
         plans::is_current(transaction, sink, &batch.plan),
         offsets::advance(transaction, sink, advances),
@@ -93,7 +94,7 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
     let (is_current, moved, ()) = (is_current?, moved?, opened?);
     if moved.len() < advances.len() {
         let partitions = advances.iter().map(|advance| advance.partition.clone());
-        return Ok(Committed::Fenced(partitions.filter(|partition| !moved.contains(partition)).collect()));
+        return Ok(Committed::Fenced(partitions.filter(|partition| !moved.contains_key(partition)).collect()));
     }
     if !is_current {
         return Ok(Committed::PlanOutdated);
@@ -103,6 +104,13 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
         Ok(outcomes) => outcomes,
         Err(stop) => return Ok(Committed::Stopped(stop)),
     };
+    match count_streaks(&moved, &batch.records, &outcomes, limit) {
+        Ok(streaks) => offsets::store_streaks(transaction, sink, streaks).await?,
+        Err(record) => {
+            let message = format!("{} records in a row were dead letters", limit.unwrap_or_default());
+            return Ok(Committed::Stopped(Stop { record, halt: Halt::new(HaltReason::DeadLetterBreaker, message) }));
+        }
+    }
     let letters: Vec<_> = outcomes.faults.iter().map(|(record, fault)| (&batch.records[*record], fault)).collect();
     dead_letters::insert(transaction, sink, &letters).await?;
     plans::remember_columns(transaction, sink, batch).await?;

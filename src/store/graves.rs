@@ -9,6 +9,7 @@ use super::transaction::Transaction;
 use super::{SinkId, Store, locks};
 use crate::failure::Failure;
 use crate::mapping::{Column, Plan, Target};
+use crate::record::PartitionId;
 
 /// Leaves room for the hash within Postgres's 63 bytes.
 const READABLE_CHARS: usize = 36;
@@ -75,6 +76,24 @@ pub(super) fn create_sql(schema: &str, sink: &SinkId, plan: &Plan, target: &Targ
              record_offset bigint, deleted_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY ({key}));
          COMMENT ON TABLE {name} IS {comment};"
     )
+}
+
+/// Puts tombstones from `offset` on just before it, or they would hold off the new records at their old offsets.
+pub(super) async fn forget_positions(
+    transaction: &Transaction,
+    sink: &SinkId,
+    plan: &Plan,
+    partition: &PartitionId,
+    offset: i64,
+) -> Result<(), Failure> {
+    for target in plan.targets.iter().filter(|target| target.has_graves) {
+        let name = name(&transaction.schema, sink, plan, target);
+        let sql = format!(
+            "UPDATE {name} SET record_offset = $3 - 1 WHERE topic = $1 AND partition = $2 AND record_offset >= $3"
+        );
+        transaction.execute(&sql, &[&&*partition.topic, &partition.number, &offset]).await?;
+    }
+    Ok(())
 }
 
 impl Store {

@@ -11,7 +11,7 @@ macro_rules! migrations {
 }
 
 /// A migration's version is its place here, from 1. Never edit one that has been released.
-const MIGRATIONS: &[(&str, &str)] = &migrations!["0001_offsets_and_dead_letters"];
+const MIGRATIONS: &[(&str, &str)] = &migrations!["0001_offsets_and_dead_letters", "0002_breaker_and_skipped_ranges"];
 
 const LEDGER: &str = "CREATE TABLE migrations (
     version    integer PRIMARY KEY,
@@ -73,6 +73,18 @@ impl Store {
         let installed = self.installed(&transaction).await?;
         transaction.commit().await?;
         Ok(installed.version)
+    }
+
+    /// False for a database that has no state yet. State that is only partly migrated is an error.
+    pub async fn is_migrated(&self) -> Result<bool, Failure> {
+        match self.state_version().await? {
+            0 => Ok(false),
+            version if version == MIGRATIONS.len() => Ok(true),
+            _ => Err(Failure::setup(
+                "state_too_old",
+                "the stored state is from an older release; run `pgratchet migrate`",
+            )),
+        }
     }
 
     async fn installed(&self, transaction: &Transaction) -> Result<Installed, Failure> {

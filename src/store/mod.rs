@@ -17,6 +17,7 @@ mod plans;
 mod rank;
 mod refusal;
 mod rehearse;
+mod repair;
 mod sql;
 mod statements;
 mod survey;
@@ -32,6 +33,7 @@ pub use migrate::migration_script;
 pub use offsets::{StoredOffset, StoredOffsets};
 pub use one_by_one::{Effect, StoredRow};
 pub use rehearse::Rehearsal;
+pub use repair::plan_moves;
 pub use survey::{Lack, Server, Writer};
 
 use crate::config::{PostgresConfig, SinkConfig};

@@ -9,6 +9,7 @@ use super::locks::{self, Access};
 use super::params::column;
 use super::transaction::Transaction;
 use super::{Advance, SinkId, Store};
+use crate::batch::Streaks;
 use crate::failure::{Failure, Halt, HaltReason};
 use crate::record::PartitionId;
 use crate::source::{LogIdentity, Position, Topology};
@@ -28,10 +29,9 @@ pub type StoredOffsets = BTreeMap<PartitionId, StoredOffset>;
 impl Store {
     pub async fn offsets(&self, sink: &SinkId) -> Result<StoredOffsets, Failure> {
         let transaction = self.begin().await?;
-        let sql = format!("SELECT * FROM {}.offsets WHERE sink = $1 AND generation = $2", self.schema);
-        let rows = transaction.query(&sql, &[&sink.name, &sink.generation]).await?;
+        let offsets = read_all(&transaction, sink).await?;
         transaction.commit().await?;
-        rows.iter().map(read).collect()
+        Ok(offsets)
     }
 
     /// Stores where partitions start. Of replicas that race to do so, one wins for all of them.
@@ -124,19 +124,20 @@ impl Store {
     }
 }
 
-/// Moves each offset whose epoch and old value are still the ones we hold. Returns the partitions that moved.
-pub(super) async fn advance(
-    transaction: &Transaction,
-    sink: &SinkId,
-    advances: &[Advance],
-) -> Result<Vec<PartitionId>, Error> {
+pub(super) async fn read_all(transaction: &Transaction, sink: &SinkId) -> Result<StoredOffsets, Failure> {
+    let sql = format!("SELECT * FROM {}.offsets WHERE sink = $1 AND generation = $2", transaction.schema);
+    transaction.query(&sql, &[&sink.name, &sink.generation]).await?.iter().map(read).collect()
+}
+
+/// Moves each offset whose epoch and old value are still the ones we hold. Returns the streaks of those that moved.
+pub(super) async fn advance(transaction: &Transaction, sink: &SinkId, advances: &[Advance]) -> Result<Streaks, Error> {
     let sql = format!(
         "UPDATE {}.offsets o
          SET next_offset = a.new, leader_epoch = a.leader_epoch, halt_reason = NULL, last_error = NULL, updated_at = now()
          FROM unnest($3, $4, $5, $6, $7, $8) AS a (topic, partition, epoch, old, new, leader_epoch)
          WHERE sink = $1 AND generation = $2 AND o.topic = a.topic AND o.partition = a.partition
            AND o.epoch = a.epoch AND o.next_offset = a.old
-         RETURNING o.topic, o.partition",
+         RETURNING o.topic, o.partition, o.consecutive_dead_letters",
         transaction.schema
     );
     let params: [&dyn super::params::Param; _] = [
@@ -149,7 +150,21 @@ pub(super) async fn advance(
         &column(advances, |advance| advance.to.offset),
         &column(advances, |advance| advance.to.leader_epoch),
     ];
-    transaction.query(&sql, &params).await?.iter().map(|row| Ok(partition(row)?)).collect()
+    transaction.query(&sql, &params).await?.iter().map(|row| Ok((partition(row)?, row.try_get(2)?))).collect()
+}
+
+pub(super) async fn store_streaks(transaction: &Transaction, sink: &SinkId, streaks: Streaks) -> Result<(), Error> {
+    if streaks.is_empty() {
+        return Ok(());
+    }
+    let sql = format!(
+        "UPDATE {}.offsets o SET consecutive_dead_letters = streak FROM unnest($3, $4, $5) AS s (topic, partition, streak)
+         WHERE sink = $1 AND generation = $2 AND o.topic = s.topic AND o.partition = s.partition",
+        transaction.schema
+    );
+    let (partitions, streaks): (Vec<_>, Vec<_>) = streaks.into_iter().unzip();
+    let (topics, numbers) = (column(&partitions, |id| &*id.topic), column(&partitions, |id| id.number));
+    transaction.execute(&sql, &[&sink.name, &sink.generation, &topics, &numbers, &streaks]).await.map(drop)
 }
 
 pub(super) fn partition(row: &Row) -> Result<PartitionId, tokio_postgres::Error> {

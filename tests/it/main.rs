@@ -16,6 +16,8 @@ mod failures;
 mod fence;
 mod group_offsets;
 mod init;
+mod halts;
+mod hazards;
 mod latency;
 mod lifecycle;
 mod main_job;

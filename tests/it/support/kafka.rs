@@ -9,7 +9,7 @@ use std::time::Duration;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::wait::PATIENCE;
 use super::{Producer, Record, stack_variable, unique, wait_for, wait_until};
@@ -58,11 +58,9 @@ impl Kafka {
             assert!(partitions <= MOCK_PARTITIONS, "{partitions} partitions need Apache Kafka");
             Topic { name, partitions: MOCK_PARTITIONS }
         } else {
-            let empty = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
-            let wanted = settings.iter().fold(empty, |topic, (key, value)| topic.set(key, value));
-            let results = block_on(ADMIN.create_topics([&wanted], &admin_options())).expect("reach Kafka");
-            assert!(results.iter().all(Result::is_ok), "could not create a topic: {results:?}");
-            Topic { name, partitions }
+            let topic = Topic { name, partitions };
+            topic.create_with(settings);
+            topic
         };
         self.topics.lock().unwrap().push(topic.name.clone());
         topic.wait_until_served();
@@ -129,6 +127,59 @@ impl Topic {
         wait_until("Kafka to accept a commit", || consumer.commit(&offsets, CommitMode::Sync).is_ok());
     }
 
+    pub fn transactional_producer(&self) -> Producer {
+        let producer = self.producer(&[("transactional.id", &unique("producer"))]);
+        producer.start_transactions();
+        producer
+    }
+
+    /// Does what retention would: moves the start of a partition's log up to `offset`.
+    pub fn expire_before(&self, partition: i32, offset: i64) {
+        block_on(ADMIN.delete_records(&self.partition_at(partition, Offset::Offset(offset)), &admin_options()))
+            .expect("delete records");
+    }
+
+    /// After compaction this is past the log's start.
+    pub fn first_record_offset(&self, partition: i32) -> i64 {
+        let consumer = consumer_in("unused");
+        consumer.assign(&self.partition_at(partition, Offset::Beginning)).expect("assign a partition");
+        wait_for("a record", || Some(consumer.poll(Duration::from_millis(100))?.ok()?.offset()))
+    }
+
+    pub fn delete(&self) {
+        block_on(ADMIN.delete_topics(&[&self.name], &admin_options())).expect("reach Kafka");
+        wait_until("the broker to forget the topic", || self.listed_partitions() == 0);
+    }
+
+    /// Makes it again after `delete`, with Kafka's default settings.
+    pub fn create(&self) {
+        self.create_with(&[]);
+        self.wait_until_served();
+    }
+
+    pub fn recreate(&self) {
+        self.delete();
+        self.create();
+    }
+
+    fn create_with(&self, settings: &[(&str, &str)]) {
+        let empty = NewTopic::new(&self.name, self.partitions, TopicReplication::Fixed(1));
+        let wanted = settings.iter().fold(empty, |topic, (key, value)| topic.set(key, value));
+        let results = block_on(ADMIN.create_topics([&wanted], &admin_options())).expect("reach Kafka");
+        assert!(results.iter().all(Result::is_ok), "could not create a topic: {results:?}");
+    }
+
+    fn partition_at(&self, partition: i32, offset: Offset) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.name, partition, offset).expect("a valid offset");
+        list
+    }
+
+    fn listed_partitions(&self) -> usize {
+        let metadata = ADMIN.inner().fetch_metadata(Some(&self.name), PATIENCE).expect("reach Kafka");
+        metadata.topics().iter().map(|topic| topic.partitions().len()).sum()
+    }
+
     fn partition_ids(&self) -> Range<i32> {
         0..self.partitions
     }
@@ -147,10 +198,7 @@ impl Topic {
 
     /// The controller confirms a topic a moment before the broker serves it.
     fn wait_until_served(&self) {
-        wait_until("the broker to list a new topic", || {
-            let metadata = ADMIN.inner().fetch_metadata(Some(&self.name), PATIENCE).expect("reach Kafka");
-            metadata.topics().iter().any(|topic| topic.partitions().len() == self.partition_ids().len())
-        });
+        wait_until("the broker to list a new topic", || self.listed_partitions() == self.partition_ids().len());
         self.end_offsets();
     }
 }

@@ -114,6 +114,27 @@ impl Producer {
         }
     }
 
+    pub(super) fn start_transactions(&self) {
+        self.client.init_transactions(PATIENCE).expect("start using transactions");
+    }
+
+    /// Sends these records in a transaction, and leaves it open.
+    pub fn begin(&self, records: impl IntoIterator<Item = impl Into<Record>>) {
+        self.client.begin_transaction().expect("begin a transaction");
+        self.send(records);
+    }
+
+    pub fn end(&self, commits: bool) {
+        let ended =
+            if commits { self.client.commit_transaction(PATIENCE) } else { self.client.abort_transaction(PATIENCE) };
+        ended.expect("end a transaction");
+    }
+
+    pub fn transact(&self, records: impl IntoIterator<Item = impl Into<Record>>, commits: bool) {
+        self.begin(records);
+        self.end(commits);
+    }
+
     pub fn flush(&self) {
         self.client.flush(PATIENCE).expect("deliver the records in time");
         assert_eq!(self.client.context().0.get(), None, "Kafka refused a record for {}", self.topic);
