@@ -84,3 +84,18 @@ postgres_stop() {
     fi
     [[ ! -e $postgres_dir/bin ]] || rm -rf "$postgres_dir"
 }
+
+install_test_tools() {
+    have openssl || install_packages openssl
+    install_pgbouncer
+}
+
+# Tests start a PgBouncer of their own, so the service that Debian's package has just started is turned off.
+install_pgbouncer() {
+    if PATH=$PATH:/usr/sbin have pgbouncer; then return; fi
+    install_packages pgbouncer
+    local as_root=(env)
+    ((UID == 0)) || as_root=(sudo -n)
+    "${as_root[@]}" invoke-rc.d pgbouncer stop
+    "${as_root[@]}" update-rc.d pgbouncer disable
+}

@@ -30,6 +30,7 @@ pub struct KafkaConfig {
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct PostgresConfig {
+    /// May be empty: the `PG*` variables fill in what it leaves out.
     pub url: Secret,
     /// Where the service keeps its own state. Taken as written, case included.
     pub schema: String,
@@ -81,7 +82,7 @@ fn read_kafka(kafka: &mut Section<'_>) -> Option<KafkaConfig> {
 }
 
 fn read_postgres(postgres: &mut Section<'_>) -> Option<PostgresConfig> {
-    let url = postgres.required("url", r#"under [postgres], set it to "postgres://USER@HOST/DATABASE""#, Field::text);
+    let url = postgres.or("url", String::new(), |field| field.scalar("a connection string"));
     let schema = postgres.or("schema", "pgratchet".to_owned(), read_identifier);
     let max_connections = postgres.or("max_connections", 16, |field| field.integer(1..=10_000));
     let timeout = postgres.or("timeout", Duration::from_secs(30), Field::timeout);

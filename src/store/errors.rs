@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 
-use deadpool_postgres::{PoolError, TimeoutType};
+use deadpool::managed::{PoolError, TimeoutType};
 use tokio_postgres::error::DbError;
 
 use crate::failure::Failure;
@@ -12,14 +12,16 @@ pub const WRITE_CONFLICT: &str = "write_conflict";
 /// The reason of a failure that a smaller batch might avoid.
 pub const TIMEOUT: &str = "timeout";
 pub(super) const LOCK_TIMEOUT: &str = "lock_timeout";
-const UNAVAILABLE: &str = "postgres_unavailable";
+pub(super) const UNAVAILABLE: &str = "postgres_unavailable";
+pub(super) const READ_ONLY: &str = "read_only";
+pub(super) const LOGIN: &str = "postgres_login";
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
     #[error(transparent)]
     Postgres(#[from] tokio_postgres::Error),
     #[error(transparent)]
-    Pool(#[from] PoolError),
+    Pool(#[from] PoolError<Failure>),
     #[error("no reply")]
     NoReply,
 }
@@ -28,9 +30,22 @@ impl Error {
     /// What the server said, if it was the server.
     pub fn reply(&self) -> Option<&DbError> {
         match self {
-            Self::Postgres(error) | Self::Pool(PoolError::Backend(error)) => error.as_db_error(),
+            Self::Postgres(error) => error.as_db_error(),
             Self::Pool(_) | Self::NoReply => None,
         }
+    }
+
+    /// Whether the connection was closed or broke.
+    pub fn is_disconnection(&self) -> bool {
+        matches!(self, Self::Postgres(_))
+            && self.reply().is_none_or(|reply| judge(reply) == Verdict::Passing(UNAVAILABLE))
+    }
+
+    /// Whether the server may have gone or been demoted, so that other connections to it are no better.
+    pub fn taints_the_pool(&self) -> bool {
+        matches!(self, Self::NoReply)
+            || self.is_disconnection()
+            || self.reply().is_some_and(|reply| judge(reply) == Verdict::Passing(READ_ONLY))
     }
 }
 
@@ -53,7 +68,7 @@ fn judge_code(code: &str, is_raised: bool) -> Verdict {
         ("40P01" | "40001", _) => Verdict::Passing(WRITE_CONFLICT),
         ("57014", _) => Verdict::Passing(TIMEOUT),
         ("55P03", _) => Verdict::Passing(LOCK_TIMEOUT),
-        ("25006", _) => Verdict::Passing("read_only"),
+        ("25006", _) => Verdict::Passing(READ_ONLY),
         (_, "53") => Verdict::Passing("postgres_resources"),
         ("25P03" | "25P04", _) | (_, "08" | "40" | "57" | "58") => Verdict::Passing(UNAVAILABLE),
         // 54 is a limit, such as on an index row. 21, 27 and 44 are key clashes and view checks. P0 is PL/pgSQL's.
@@ -62,7 +77,7 @@ fn judge_code(code: &str, is_raised: bool) -> Verdict {
         _ if is_raised => Verdict::Data,
         ("42501", _) => Verdict::Setup("privilege_missing", "grant it; `pgratchet check` lists what is missing"),
         ("42P01" | "3F000", _) => Verdict::Setup("table_missing", "create it, or correct the name"),
-        ("3D000", _) | (_, "28") => Verdict::Setup("postgres_login", "check postgres.url and the server's pg_hba.conf"),
+        ("3D000", _) | (_, "28") => Verdict::Setup(LOGIN, "check postgres.url and the server's pg_hba.conf"),
         _ => Verdict::Unknown,
     }
 }
@@ -79,11 +94,8 @@ impl From<Error> for Failure {
                 "pool_exhausted",
                 "no Postgres connection came free in time; raise postgres.max_connections",
             ),
-            Error::Pool(PoolError::Timeout(_)) => unavailable("connecting timed out"),
-            // The error's own text is only its kind.
-            Error::Postgres(error) | Error::Pool(PoolError::Backend(error)) => {
-                unavailable(&error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}")))
-            }
+            Error::Pool(PoolError::Backend(failure)) => failure,
+            Error::Postgres(error) => unavailable(&describe(&error)),
             Error::Pool(error) => unavailable(&error.to_string()),
         }
     }
@@ -93,6 +105,11 @@ impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         Error::from(error).into()
     }
+}
+
+/// The error's own text is only its kind.
+pub(super) fn describe(error: &tokio_postgres::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
 /// Leaves out the reply's detail, and the message of a data error, since those quote values.

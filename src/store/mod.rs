@@ -42,7 +42,7 @@ use crate::failure::Failure;
 /// The process's pool of connections. Waiters are served in turn, so sinks share it fairly.
 #[derive(Clone)]
 pub struct Store {
-    pool: deadpool_postgres::Pool,
+    pool: connect::Pool,
     /// Quoted for SQL.
     schema: Arc<str>,
     config: Arc<PostgresConfig>,

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::Object;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres::{Row, Statement};
+use tokio_postgres::{Client, Row, Statement};
 
 use super::Store;
+use super::connect::{Pool, Pooled};
 use super::errors::Error;
 use super::params::Param;
 
@@ -21,16 +21,17 @@ const REPLY_GRACE: Duration = Duration::from_secs(2);
 /// Dropping it unfinished closes the connection, which rolls back whatever state the connection is in.
 pub(super) struct Transaction {
     connection: Connection,
+    pool: Pool,
     deadline: Duration,
     /// Of our own state, quoted for SQL.
     pub schema: Arc<str>,
 }
 
-struct Connection(Option<Object>);
+struct Connection(Option<Pooled>);
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        drop(self.0.take().map(Object::take));
+        drop(self.0.take().map(Pooled::take));
     }
 }
 
@@ -41,9 +42,6 @@ impl Store {
 
     /// Sends `opening` in the same round trip as BEGIN.
     pub(super) async fn begin_with(&self, opening: &str) -> Result<Transaction, Error> {
-        let connection = Connection(Some(self.pool.get().await?));
-        let transaction =
-            Transaction { connection, deadline: self.config.timeout + REPLY_GRACE, schema: self.schema.clone() };
         // Our locks work only if each statement sees what committed before it.
         let begin = format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = {}; SET LOCAL lock_timeout = {}; \
@@ -52,7 +50,23 @@ impl Store {
             LOCK_TIMEOUT.as_millis(),
             IDLE_TIMEOUT.as_millis(),
         );
-        transaction.run(&begin).await?;
+        let connection = self.pool.get().await?;
+        let was_idle = Pooled::metrics(&connection).recycle_count > 0;
+        match self.begin_over(connection, &begin).await {
+            // It died in the pool. Nothing can have committed, so another may take its place.
+            Err(error) if was_idle && error.is_disconnection() => self.begin_over(self.pool.get().await?, &begin).await,
+            result => result,
+        }
+    }
+
+    async fn begin_over(&self, connection: Pooled, begin: &str) -> Result<Transaction, Error> {
+        let transaction = Transaction {
+            connection: Connection(Some(connection)),
+            pool: self.pool.clone(),
+            deadline: self.config.timeout + REPLY_GRACE,
+            schema: self.schema.clone(),
+        };
+        transaction.run(begin).await?;
         Ok(transaction)
     }
 }
@@ -107,12 +121,17 @@ impl Transaction {
         Ok(())
     }
 
-    fn client(&self) -> Result<&Object, Error> {
-        self.connection.0.as_ref().ok_or(Error::NoReply)
+    fn client(&self) -> Result<&Client, Error> {
+        self.connection.0.as_ref().map(|session| &session.client).ok_or(Error::NoReply)
     }
 
     async fn in_time<T>(&self, reply: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T, Error> {
-        Ok(tokio::time::timeout(self.deadline, reply).await.map_err(|_| Error::NoReply)??)
+        let result = tokio::time::timeout(self.deadline, reply).await.map_or(Err(Error::NoReply), |reply| Ok(reply?));
+        if result.as_ref().is_err_and(Error::taints_the_pool) {
+            // Or each idle connection would cost a failed batch of its own.
+            self.pool.retain(|_, _| false);
+        }
+        result
     }
 }
 

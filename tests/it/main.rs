@@ -9,6 +9,7 @@ mod batching;
 mod check;
 mod column_types;
 mod config_errors;
+mod connections;
 mod dead_letters;
 mod deletes;
 mod encoders;

@@ -1,0 +1,8 @@
+//! Connecting to PostgreSQL as production does.
+
+mod failover;
+mod grants;
+mod login;
+mod pgbouncer;
+mod secrets;
+mod server;
