@@ -1,5 +1,5 @@
 # Each target does its own set-up. The servers stay up for the next run, until `scripts/stack down`.
-.PHONY: help demo test lint bench
+.PHONY: help demo test soak lint bench
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
@@ -9,6 +9,11 @@ demo: ## Show the main job on Kafka and PostgreSQL
 
 test: ## Run every test, or those named like ONLY=text
 	@scripts/with-stack scripts/test $(ONLY)
+
+soak: ## Run the fault suite at length, on a release build: FAULTS=200 RECORDS=2000000 SEED=random
+	@cargo test --locked --release --test it --no-run
+	@FAULTS=$(or $(FAULTS),200) RECORDS=$(or $(RECORDS),2000000) SEED=$(or $(SEED),$$(date +%s)) \
+		cargo test --locked --release --quiet --test it no_fault_loses -- --nocapture
 
 lint: ## Run rustfmt, clippy and shellcheck
 	@scripts/lint

@@ -14,6 +14,7 @@ mod dead_letters;
 mod deletes;
 mod encoders;
 mod failures;
+mod faults;
 mod fence;
 mod group_offsets;
 mod init;

@@ -45,6 +45,11 @@ impl Database {
         connect(&self.server, &self.name)
     }
 
+    /// After the server was restarted.
+    pub fn reconnect(&self) {
+        *self.client.lock().unwrap() = self.connect();
+    }
+
     /// Runs one statement or several.
     #[track_caller]
     pub fn execute(&self, sql: &str) {

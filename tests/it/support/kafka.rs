@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
@@ -144,6 +144,28 @@ impl Topic {
         let consumer = consumer_in("unused");
         consumer.assign(&self.partition_at(partition, Offset::Beginning)).expect("assign a partition");
         wait_for("a record", || Some(consumer.poll(Duration::from_millis(100))?.ok()?.offset()))
+    }
+
+    /// Shows the partition, offset and value of each record, in a log that has no gap at its end.
+    pub fn read_all(&self, mut visit: impl FnMut(i32, i64, &[u8])) {
+        let consumer = consumer_in("unused");
+        for (partition, end) in self.partition_ids().zip(self.end_offsets()) {
+            consumer.assign(&self.partition_at(partition, Offset::Beginning)).expect("assign a partition");
+            let mut next = 0;
+            while next < end {
+                let record = wait_for("a record", || consumer.poll(Duration::from_secs(1))?.ok());
+                visit(partition, record.offset(), record.payload().unwrap_or_default());
+                next = record.offset() + 1;
+            }
+        }
+    }
+
+    pub fn add_partition(&mut self) {
+        self.partitions += 1;
+        let wanted = NewPartitions::new(&self.name, self.partition_ids().len());
+        let results = block_on(ADMIN.create_partitions([&wanted], &admin_options())).expect("reach Kafka");
+        assert!(results.iter().all(Result::is_ok), "could not add a partition: {results:?}");
+        self.wait_until_served();
     }
 
     pub fn delete(&self) {

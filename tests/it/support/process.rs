@@ -46,7 +46,7 @@ impl Process {
     #[track_caller]
     pub fn signal(&self, signal: Signal) {
         // Once a child is reaped, its pid may be a stranger's.
-        assert!(self.is_running(), "cannot send {signal}: the process has ended");
+        assert_eq!(self.status(), None, "cannot send {signal}: the process has ended");
         kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("send a signal");
         if signal == Signal::SIGSTOP {
             // Each thread stops only when it is next scheduled, and until then could still commit.

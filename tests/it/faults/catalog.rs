@@ -1,0 +1,54 @@
+//! Every kind of fault. To add one, write a function and give it a line here.
+//!
+//! A fault returns only once it has seen proof that it was felt, and has mended what it broke.
+
+use super::rig::Rig;
+use super::tap::Moment::{AfterCommit, BeforeClaim, BeforeWrite, HalfSent, InTransaction};
+use super::{connections, database, group, servers, signals};
+
+pub struct Fault {
+    pub name: &'static str,
+    /// Its share of the faults that follow the first of each kind. Quick ones weigh more.
+    pub weight: usize,
+    pub strike: Strike,
+}
+
+#[derive(Clone, Copy)]
+pub enum Strike {
+    AnyRig(fn(&mut Rig)),
+    /// The group protocol matters to it, so each rig meets it at least once.
+    EachRig(fn(&mut Rig)),
+    /// It hits a server, and so all rigs at once.
+    Server(fn(&mut [Rig])),
+}
+
+use Strike::{AnyRig, EachRig, Server};
+
+pub const FAULTS: &[Fault] = &[
+    fault("kill_before_claim", 8, AnyRig(|rig| signals::kill(rig, BeforeClaim))),
+    fault("kill_in_transaction", 8, AnyRig(|rig| signals::kill(rig, InTransaction))),
+    fault("kill_after_commit", 8, AnyRig(|rig| signals::kill(rig, AfterCommit))),
+    fault("term_before_claim", 8, AnyRig(|rig| signals::terminate(rig, BeforeClaim))),
+    fault("term_in_transaction", 8, EachRig(|rig| signals::terminate(rig, InTransaction))),
+    fault("term_after_commit", 8, AnyRig(|rig| signals::terminate(rig, AfterCommit))),
+    fault("freeze_before_claim", 5, AnyRig(|rig| signals::freeze(rig, BeforeClaim))),
+    fault("freeze_before_write", 8, EachRig(|rig| signals::freeze(rig, BeforeWrite))),
+    fault("freeze_half_sent", 1, AnyRig(|rig| signals::freeze(rig, HalfSent))),
+    fault("freeze_in_transaction", 3, AnyRig(|rig| signals::freeze(rig, InTransaction))),
+    fault("freeze_after_commit", 5, AnyRig(|rig| signals::freeze(rig, AfterCommit))),
+    fault("lost_commit_reply", 14, AnyRig(connections::lose_reply_to_commit)),
+    fault("late_commit", 14, AnyRig(connections::deliver_commit_late)),
+    fault("cut_connections", 14, AnyRig(connections::cut)),
+    fault("silent_connections", 2, AnyRig(connections::silence)),
+    fault("surplus_replicas", 2, EachRig(group::outnumber_partitions)),
+    fault("partition_added", 1, AnyRig(group::add_partition)),
+    fault("read_only", 6, AnyRig(database::turn_read_only)),
+    fault("deadlock", 6, AnyRig(database::deadlock)),
+    fault("postgres_crash", 2, Server(servers::crash_postgres)),
+    fault("postgres_outage", 0, Server(servers::stop_postgres_for_long)),
+    fault("broker_restart", 1, Server(servers::restart_broker)),
+];
+
+const fn fault(name: &'static str, weight: usize, strike: Strike) -> Fault {
+    Fault { name, weight, strike }
+}

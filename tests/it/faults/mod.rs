@@ -1,0 +1,75 @@
+//! The fault suite: replicas under steady traffic meet seeded faults, and must end with what the log says.
+//!
+//! One rig runs for each way of forming a group. They meet their own faults side by side, and a server's all at once.
+
+mod catalog;
+mod checker;
+mod connections;
+mod database;
+mod group;
+mod rig;
+mod schedule;
+mod servers;
+mod signals;
+mod tap;
+mod traffic;
+
+use std::process::Command;
+
+use checker::Verdict;
+use rig::{Protocol, Rig};
+use schedule::Schedule;
+use tap::Moment;
+
+/// How long a fault takes on average, with rigs side by side. It spreads the records over the run.
+const SECONDS_PER_FAULT: u64 = 2;
+
+/// Nothing is lost, repeated or wrongly dead-lettered. Each kind of fault fires once, or more if `FAULTS` says so.
+#[test]
+fn no_fault_loses_or_repeats_a_record_on_apache_kafka() {
+    if std::env::var_os("STACK_IS_PRIVATE").is_none() {
+        return run_again_on_a_private_stack();
+    }
+    let (seed, records) = (setting("SEED", 1), setting("RECORDS", 20_000));
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let schedule = Schedule::draw(setting("FAULTS", 0) as usize, Protocol::ALL.len(), &mut rng);
+    let share = records.div_ceil(Protocol::ALL.len() as u64);
+    let per_second = share.div_ceil(schedule.len() as u64 * SECONDS_PER_FAULT);
+    println!("seed {seed}: {} faults", schedule.len());
+
+    let mut rigs = Protocol::ALL.map(|protocol| Rig::start(protocol, per_second, rng.fork()));
+    let fired = schedule.run(&mut rigs);
+    let verdict: Verdict = rigs.into_iter().map(|rig| rig.finish(share)).sum();
+
+    let kinds: Vec<_> = fired.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    println!("seed {seed}: {} faults ({}), {verdict}", fired.values().sum::<usize>(), kinds.join(", "));
+    assert!(verdict.is_clean() && verdict.records >= records, "{verdict}");
+}
+
+/// No timeout of Postgres's ends a session that is halfway through a message, so the successor has to.
+#[test]
+fn a_replica_frozen_halfway_through_a_statement_is_evicted_on_apache_kafka() {
+    let mut rig = Rig::start(Protocol::Cooperative, 50, fastrand::Rng::with_seed(1));
+
+    signals::freeze(&mut rig, Moment::HalfSent);
+
+    let evicted = |replica: &rig::Replica| replica.process.stderr().contains("sessions of a frozen replica");
+    assert!(rig.replicas.iter().any(evicted), "something other than a successor ended the session");
+    let verdict = rig.finish(0);
+    assert!(verdict.is_clean(), "{verdict}");
+}
+
+/// The harness finds its servers in the environment, so a test that restarts them needs a process of its own.
+fn run_again_on_a_private_stack() {
+    let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
+    let status = Command::new(servers::script("with-private-stack"))
+        .arg(std::env::current_exe().expect("this program's path"))
+        .args(["--exact", &test, "--nocapture"])
+        .status()
+        .expect("run scripts/with-private-stack");
+    assert!(status.success(), "the run on a private stack failed; its output is above");
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}

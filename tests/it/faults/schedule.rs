@@ -1,0 +1,82 @@
+//! Draws the faults from the seed, and fires them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::time::Instant;
+
+use super::catalog::{FAULTS, Fault, Strike};
+use super::rig::Rig;
+
+pub struct Schedule {
+    /// Each rig meets all of these first.
+    opening: Vec<&'static Fault>,
+    rigs: usize,
+    /// Whichever rig is free takes the next of these.
+    deck: Vec<&'static Fault>,
+}
+
+/// How often each kind has fired.
+type Fired = BTreeMap<&'static str, usize>;
+
+impl Schedule {
+    /// Every kind, and then more by weight until there are `at_least` so many.
+    pub fn draw(at_least: usize, rigs: usize, rng: &mut fastrand::Rng) -> Self {
+        let (opening, deck) = FAULTS.iter().partition(|fault| matches!(fault.strike, Strike::EachRig(_)));
+        let mut schedule = Self { opening, rigs, deck };
+        rng.shuffle(&mut schedule.deck);
+        // The rigs wait for each other before a server's fault, so a short run is quicker with those in a row.
+        schedule.deck.sort_by_key(|fault| matches!(fault.strike, Strike::Server(_)));
+        let urn: Vec<_> = FAULTS.iter().flat_map(|fault| std::iter::repeat_n(fault, fault.weight)).collect();
+        while schedule.len() < at_least {
+            schedule.deck.push(urn[rng.usize(..urn.len())]);
+        }
+        schedule
+    }
+
+    pub fn len(&self) -> usize {
+        self.opening.len() * self.rigs + self.deck.len()
+    }
+
+    pub fn run(&self, rigs: &mut [Rig]) -> Fired {
+        let fired = Mutex::default();
+        let mut opening = &self.opening[..];
+        for round in self.deck.split_inclusive(|fault| matches!(fault.strike, Strike::Server(_))) {
+            let deck = Mutex::new(round.iter());
+            side_by_side(rigs, |rig| {
+                for fault in opening.iter().chain(std::iter::from_fn(|| deck.lock().unwrap().next())) {
+                    if let Strike::AnyRig(strike) | Strike::EachRig(strike) = fault.strike {
+                        fire(fault, &format!("{:?}", rig.protocol), &fired, || {
+                            strike(rig);
+                            rig.wait_until_caught_up();
+                        });
+                    }
+                }
+            });
+            opening = &[];
+            if let Some(fault @ Fault { strike: Strike::Server(strike), .. }) = round.last() {
+                fire(fault, "all", &fired, || {
+                    strike(rigs);
+                    side_by_side(rigs, |rig| rig.wait_until_caught_up());
+                });
+            }
+        }
+        fired.into_inner().unwrap()
+    }
+}
+
+fn fire(fault: &Fault, target: &str, fired: &Mutex<Fired>, strike_and_recover: impl FnOnce()) {
+    let started = Instant::now();
+    println!("{target}: {}", fault.name);
+    strike_and_recover();
+    println!("{target}: {} overcome in {:.1?}", fault.name, started.elapsed());
+    *fired.lock().unwrap().entry(fault.name).or_default() += 1;
+}
+
+pub fn side_by_side(rigs: &mut [Rig], work: impl Fn(&mut Rig) + Sync) {
+    std::thread::scope(|scope| {
+        for rig in rigs {
+            let thread = std::thread::Builder::new().name(format!("{:?}", rig.protocol));
+            thread.spawn_scoped(scope, || work(rig)).expect("start a thread");
+        }
+    });
+}

@@ -1,0 +1,244 @@
+//! A proxy that reads what a replica says to Postgres, and can hold a connection at a chosen moment.
+
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+
+use crate::support::wait_for;
+
+/// The length of a request for TLS, after which the start-up message is still to come.
+const TLS_REQUEST_BYTES: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// The statement that raises the epoch has not reached Postgres.
+    BeforeClaim,
+    /// A batch is ready, and its BEGIN has not reached Postgres.
+    BeforeWrite,
+    /// The offsets are moved, and Postgres has half of the message with the rows.
+    HalfSent,
+    /// All is written, and COMMIT has not reached Postgres.
+    InTransaction,
+    /// Postgres has committed a batch, and its reply has not reached the replica.
+    AfterCommit,
+}
+
+pub struct Tap {
+    address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    trap: Mutex<Option<(Moment, Sender<Caught>)>>,
+    links: Mutex<Vec<Weak<Link>>>,
+    is_closed: AtomicBool,
+}
+
+pub struct Trap(Moment, Receiver<Caught>);
+
+/// A held connection. It goes on when this is dropped.
+pub struct Caught {
+    link: Arc<Link>,
+    _release: Sender<()>,
+}
+
+struct Link {
+    client: TcpStream,
+    server: TcpStream,
+    is_silent: AtomicBool,
+    is_committing: AtomicBool,
+}
+
+impl Tap {
+    pub fn to(server: SocketAddr) -> Self {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("listen on loopback");
+        let tap = Self { address: listener.local_addr().expect("a bound address"), shared: Arc::default() };
+        let shared = tap.shared.clone();
+        thread::spawn(move || {
+            for client in listener.incoming().flatten().take_while(|_| !shared.is_closed.load(SeqCst)) {
+                // While Postgres is down, this closes the client's connection.
+                let _ = shared.admit(client, server);
+            }
+        });
+        tap
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// For the next connection that reaches `moment`.
+    pub fn set_trap(&self, moment: Moment) -> Trap {
+        let (sender, receiver) = channel();
+        *self.shared.trap.lock().unwrap() = Some((moment, sender));
+        Trap(moment, receiver)
+    }
+
+    /// Closes the connections that are open now.
+    pub fn sever(&self) {
+        self.links().iter().for_each(|link| link.sever());
+    }
+
+    pub fn sever_all_but(&self, caught: &Caught) {
+        self.links().iter().filter(|link| !Arc::ptr_eq(link, &caught.link)).for_each(|link| link.sever());
+    }
+
+    /// The connections that are open now pass nothing more, not even their end.
+    pub fn silence(&self) {
+        self.links().iter().for_each(|link| link.is_silent.store(true, SeqCst));
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        self.shared.links.lock().unwrap().iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.shared.is_closed.store(true, SeqCst);
+        self.sever();
+        // Wakes the accepting thread, so that it ends.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Trap {
+    pub fn wait(self) -> Caught {
+        wait_for(&format!("a connection to reach {:?}", self.0), || self.1.try_recv().ok())
+    }
+}
+
+impl Caught {
+    /// Closes both ends. What was held never arrives.
+    pub fn sever(self) {
+        self.link.sever();
+    }
+
+    /// Closes only the replica's end. What it has sent still arrives.
+    pub fn hang_up_on_replica(&self) {
+        let _ = self.link.client.shutdown(Shutdown::Both);
+    }
+}
+
+impl Link {
+    fn sever(&self) {
+        let _ = (self.client.shutdown(Shutdown::Both), self.server.shutdown(Shutdown::Both));
+    }
+}
+
+impl Shared {
+    fn admit(self: &Arc<Self>, client: TcpStream, server: SocketAddr) -> io::Result<()> {
+        let server = TcpStream::connect(server)?;
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        let link = Arc::new(Link { client, server, is_silent: false.into(), is_committing: false.into() });
+        self.links.lock().unwrap().push(Arc::downgrade(&link));
+        for forward in [Self::forward_requests, Self::forward_replies] {
+            let (shared, link) = (self.clone(), link.clone());
+            thread::spawn(move || {
+                let _ = forward(&shared, &link);
+                if !link.is_silent.load(SeqCst) {
+                    link.sever();
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn forward_requests(&self, link: &Arc<Link>) -> io::Result<()> {
+        let (mut from, mut to) = (BufReader::new(&link.client), BufWriter::new(&link.server));
+        loop {
+            let greeting = read_message(&mut from, 0)?;
+            (&link.server).write_all(&greeting)?;
+            if greeting.len() != TLS_REQUEST_BYTES {
+                break;
+            }
+        }
+        let mut stage = Stage::default();
+        loop {
+            let message = read_message(&mut from, 1)?;
+            let moment = stage.follow(&message);
+            let (early, late) = message.split_at(if moment == Some(Moment::HalfSent) { message.len() / 2 } else { 0 });
+            if let Some(moment) = moment.filter(|_| !link.is_silent.load(SeqCst)) {
+                to.write_all(early)?;
+                to.flush()?;
+                self.reach(moment, link);
+                link.is_committing.store(moment == Moment::InTransaction, SeqCst);
+            }
+            if !link.is_silent.load(SeqCst) {
+                to.write_all(late)?;
+            }
+            if from.buffer().is_empty() {
+                to.flush()?;
+            }
+        }
+    }
+
+    fn forward_replies(&self, link: &Arc<Link>) -> io::Result<()> {
+        let mut buffer = [0; 8192];
+        while let length @ 1.. = (&link.server).read(&mut buffer)? {
+            let reply = &buffer[..length];
+            if link.is_committing.swap(false, SeqCst) && holds(reply, "COMMIT") {
+                self.reach(Moment::AfterCommit, link);
+            }
+            if !link.is_silent.load(SeqCst) {
+                (&link.client).write_all(reply)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If a trap is set for `moment`, blocks until the test lets go.
+    fn reach(&self, moment: Moment, link: &Arc<Link>) {
+        let Some((_, test)) = self.trap.lock().unwrap().take_if(|(wanted, _)| *wanted == moment) else { return };
+        let (release, released) = channel();
+        drop(test.send(Caught { link: link.clone(), _release: release }));
+        let _ = released.recv();
+    }
+}
+
+/// How far a connection is into a transaction that writes a batch.
+#[derive(Default, Clone, Copy)]
+enum Stage {
+    #[default]
+    Other,
+    OffsetsMoved,
+    RowsAnnounced,
+}
+
+impl Stage {
+    /// Knows the service's statements by pieces of their text. If those change, traps time out and say so.
+    fn follow(&mut self, message: &[u8]) -> Option<Moment> {
+        let (stage, moment) = match (message[0], *self) {
+            (b'Q', _) if holds(message, "BEGIN") => {
+                (Self::Other, holds(message, "SELECT FROM ONLY").then_some(Moment::BeforeWrite))
+            }
+            (b'P', _) if holds(message, "epoch = epoch + 1") => (Self::Other, Some(Moment::BeforeClaim)),
+            (b'P', _) if holds(message, "SET next_offset") => (Self::OffsetsMoved, None),
+            (b'P', Self::OffsetsMoved) if holds(message, "MERGE") => (Self::RowsAnnounced, None),
+            (b'B', Self::RowsAnnounced) => (Self::OffsetsMoved, Some(Moment::HalfSent)),
+            (b'Q', Self::OffsetsMoved) if holds(message, "COMMIT") => (Self::Other, Some(Moment::InTransaction)),
+            _ => return None,
+        };
+        *self = stage;
+        moment
+    }
+}
+
+/// A message is a tag, which greetings lack, and a length that counts itself.
+fn read_message(from: &mut impl Read, tag_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut message = vec![0; tag_bytes + 4];
+    from.read_exact(&mut message)?;
+    let length = u32::from_be_bytes(message[tag_bytes..].try_into().expect("four bytes"));
+    message.resize(tag_bytes + length as usize, 0);
+    from.read_exact(&mut message[tag_bytes + 4..])?;
+    Ok(message)
+}
+
+fn holds(bytes: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(bytes).contains(text)
+}
