@@ -17,16 +17,7 @@ const TALLY: &str = "SELECT concat_ws(' ', count(*), count(DISTINCT id), (SELECT
 /// Rows and offsets go back together, and the running service then makes up the difference, each record once.
 #[test]
 fn a_failover_to_a_standby_that_is_behind_loses_and_repeats_nothing() {
-    let orders = Orders::new();
-    let primary = Server::start(Home::new(), "", "");
-    primary.query(&format!("{CREATE_TABLE}; {COUNT_EFFECTS}"));
-    let standby = primary.standby();
-    // The standby comes first, and must be passed over.
-    let url = format!("postgres://postgres@127.0.0.1:{},127.0.0.1:{}/postgres", standby.home.port, primary.home.port);
-    let service = Process::spawn(orders.world.command(&["run"]).env("DATABASE_URL", url)).wait_until_ready();
-    orders.place(0..100);
-    primary.wait_for(TALLY, "100 100 100");
-    standby.wait_for("SELECT count(*) FROM effects", "100");
+    let (orders, primary, standby, service) = replicate_a_hundred_orders();
 
     standby.query("ALTER SYSTEM SET primary_conninfo = ''");
     standby.query("SELECT pg_reload_conf()");
@@ -44,4 +35,33 @@ fn a_failover_to_a_standby_that_is_behind_loses_and_repeats_nothing() {
     standby.wait_for(TALLY, "203 203 203");
     service.stop();
     assert_eq!(standby.query(TALLY), ["203 203 203"]);
+}
+
+/// The old primary stays up and keeps its connections, so only a refused write tells the service to move on.
+#[test]
+fn a_switchover_leaves_the_server_that_turned_read_only() {
+    let (orders, primary, standby, _service) = replicate_a_hundred_orders();
+    primary.query("ALTER SYSTEM SET default_transaction_read_only = on");
+    primary.query("SELECT pg_reload_conf()");
+    primary.wait_for("SHOW transaction_read_only", "on");
+    standby.query("SELECT pg_promote()");
+
+    orders.place(100..200);
+
+    standby.wait_for(TALLY, "200 200 200");
+    assert_eq!(primary.query(TALLY), ["100 100 100"]);
+}
+
+fn replicate_a_hundred_orders() -> (Orders, Server, Server, Process) {
+    let orders = Orders::new();
+    let primary = Server::start(Home::new(), "", "");
+    primary.query(&format!("{CREATE_TABLE}; {COUNT_EFFECTS}"));
+    let standby = primary.standby();
+    // The standby comes first, and must be passed over.
+    let url = format!("postgres://postgres@127.0.0.1:{},127.0.0.1:{}/postgres", standby.home.port, primary.home.port);
+    let service = Process::spawn(orders.world.command(&["run"]).env("DATABASE_URL", url)).wait_until_ready();
+    orders.place(0..100);
+    primary.wait_for(TALLY, "100 100 100");
+    standby.wait_for("SELECT count(*) FROM effects", "100");
+    (orders, primary, standby, service)
 }
