@@ -49,11 +49,13 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 pub struct Halt {
     pub reason: HaltReason,
     pub message: String,
+    /// The first offset that a truncated log has lost, where the broker has told. It is not stored.
+    pub diverges_at: Option<i64>,
 }
 
 impl Halt {
     pub fn new(reason: HaltReason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), diverges_at: None }
     }
 
     pub fn source_truncated() -> Self {

@@ -66,6 +66,8 @@ enum Error {
 ///
 /// The exit code is 0 when it is done, 1 when it failed, halted or found a fault, and 2 for bad usage or config.
 pub fn main() -> ExitCode {
+    // First, so that OpenSSL registers no clean-up at exit, which would free what a Kafka thread is still using.
+    openssl::init();
     let cli = Cli::parse();
     start_logging(cli.log_format, cli.log_level);
     let Err(error) = execute(&cli) else { return ExitCode::SUCCESS };

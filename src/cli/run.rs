@@ -11,6 +11,7 @@ use crate::backoff::Backoff;
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::sink::{StatusBoard, Supervisor};
+use crate::source::ClientSettings;
 use crate::store::Store;
 use crate::telemetry::{Exporter, Routes, serve};
 
@@ -29,6 +30,10 @@ pub struct Args {
 pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let (config, sinks) = Config::load_with_sinks(config, &args.sinks)?;
     let service = &config.service;
+    for sink in &sinks {
+        let settings = ClientSettings::new(&service.kafka, &sink.kafka_properties, &sink.group_id);
+        settings.validate().map_err(|failure| Error::Usage(format!("sink {}: {failure}", sink.name)))?;
+    }
     let store = Store::new(&service.postgres)?;
     let stop = stop_signal()?;
 

@@ -3,8 +3,9 @@
 use super::Sink;
 use super::hazard::Inspection;
 use super::machine::ClaimRequest;
+use super::partition::Finding;
 use crate::config::Start;
-use crate::failure::{Cure, Failure, HaltReason};
+use crate::failure::{Cure, Failure, Halt, HaltReason};
 use crate::record::PartitionId;
 use crate::source::Topology;
 use crate::store::StoredOffsets;
@@ -30,7 +31,8 @@ impl Sink {
         for (partition, finding) in &request.partitions {
             let (Some(stored), Some(&extent)) = (claimed.get_mut(partition), extents.get(partition)) else { continue };
             let identity = &topology.identity(&partition.topic);
-            let halt = Inspection { sink: &self.id.name, partition, stored, identity, extent }.halt(finding.as_ref());
+            let inspection = Inspection { sink: &self.id.name, partition, stored, identity, extent };
+            let halt = inspection.halt(self.find_divergence(&inspection).await?.as_ref().or(finding.as_ref()));
             // While a record is only being tried again, its halt stays on show. A commit clears it.
             let is_retry = halt.is_none() && stored.halt.as_ref().is_some_and(|halt| halt.reason.cure() == Cure::Retry);
             if halt != stored.halt && !is_retry {
@@ -39,6 +41,16 @@ impl Sink {
             stored.halt = halt;
         }
         Ok(claimed)
+    }
+
+    /// A log that is shorter than the stored offset may already hold a new leader's records below its end.
+    async fn find_divergence(&self, inspection: &Inspection<'_>) -> Result<Option<Finding>, Failure> {
+        let Inspection { partition, stored, extent, .. } = *inspection;
+        let is_truncation = |halt: &Halt| halt.reason == HaltReason::LogTruncated;
+        let halt = inspection.mismatch().filter(is_truncation).filter(|_| !stored.halt.iter().any(is_truncation));
+        let (Some(halt), Some(epoch)) = (halt, stored.position.leader_epoch) else { return Ok(None) };
+        let diverges_at = Some(self.cluster.end_of_epoch(partition, extent, epoch).await?);
+        Ok(Some(Finding { offset: stored.position.offset, halt: Halt { diverges_at, ..halt } }))
     }
 
     /// `start` is resolved once, for all of a topic's partitions. Those added later start at their beginning.

@@ -21,7 +21,13 @@ impl Inspection<'_> {
     pub(super) fn halt(&self, finding: Option<&Finding>) -> Option<Halt> {
         let found = finding.filter(|finding| finding.offset == self.stored.position.offset);
         let lasting = || self.stored.halt.clone().filter(|halt| halt.reason.cure() == Cure::Command);
-        self.mismatch().or_else(lasting).or_else(|| found.map(|finding| self.explain(&finding.halt)))
+        let known = lasting().or_else(|| found.map(|finding| self.explain(&finding.halt)));
+        let is_truncation = |halt: &Halt| halt.reason == HaltReason::LogTruncated;
+        match self.mismatch() {
+            // The log's end moves on with each new record, away from where the two logs part.
+            Some(mismatch) if is_truncation(&mismatch) => known.filter(is_truncation).or(Some(mismatch)),
+            mismatch => mismatch.or(known),
+        }
     }
 
     /// How the stored offset fails to fit the log, if it does.
@@ -57,14 +63,22 @@ impl Inspection<'_> {
         Some(Halt::new(reason, format!("{}: {what}; to go on, run: {}", self.partition, self.reset(&target))))
     }
 
-    fn explain(&self, Halt { reason, message }: &Halt) -> Halt {
+    fn explain(&self, Halt { reason, message, diverges_at }: &Halt) -> Halt {
         let (partition, offset) = (self.partition, self.stored.position.offset);
         let message = match reason {
-            HaltReason::LogTruncated => format!(
-                "the log was truncated and rewritten below stored offset {offset} ({message}); to read it again from \
-                 where it differs, run: {}",
-                self.reset("--to-offset OFFSET")
-            ),
+            HaltReason::LogTruncated => match diverges_at {
+                Some(first) => format!(
+                    "the log was truncated: offsets {first} to {} were stored but are no longer in it; to read on \
+                     from where the logs part, run: {}",
+                    offset - 1,
+                    self.reset(&format!("--to-offset {first}"))
+                ),
+                None => format!(
+                    "the log was truncated somewhere below stored offset {offset} ({message}); to read all of it \
+                     again, run: {}",
+                    self.reset("--to-earliest")
+                ),
+            },
             HaltReason::CorruptBatch => format!(
                 "the batch at offset {offset} cannot be read ({message}); to go past it, run: {}",
                 self.reset("--to-offset OFFSET")

@@ -1,5 +1,6 @@
 //! Questions to a Kafka cluster, from outside the consumer group.
 
+mod epochs;
 mod topic_settings;
 
 use std::collections::BTreeMap;
@@ -30,13 +31,26 @@ struct Client {
     consumer: BaseConsumer,
     fetcher: Mutex<Fetcher>,
     bootstrap_servers: String,
+    /// Why the cluster turned us away, until it answers again. librdkafka does not repeat an error at each try.
+    refusal: Mutex<Option<Failure>>,
 }
 
 impl Cluster {
     /// Connects in the background.
     pub fn new(settings: &ClientSettings) -> Result<Self, Failure> {
         let bootstrap_servers = settings.bootstrap_servers.clone();
-        Ok(Self(Arc::new(Client { consumer: settings.consumer()?, fetcher: Mutex::default(), bootstrap_servers })))
+        let consumer = settings.consumer()?;
+        Ok(Self(Arc::new(Client { consumer, fetcher: Mutex::default(), bootstrap_servers, refusal: Mutex::default() })))
+    }
+
+    /// Fails if this user has no right at all on the group. It does not join.
+    pub async fn look_at_group(&self, group: &str) -> Result<(), Failure> {
+        let group = group.to_owned();
+        self.ask(move |client| {
+            ffi::describe_group(&client.consumer, &group, TIMEOUT)
+                .map_err(|code| client.failure(code, &format!("describe group {group}")))
+        })
+        .await
     }
 
     pub async fn topology(&self, topics: &[String]) -> Result<Topology, Failure> {
@@ -107,7 +121,7 @@ impl Cluster {
         let client = self.0.clone();
         blocking(move || {
             let answer = question(&client);
-            let trouble = client.drain_events();
+            let trouble = client.trouble(answer.is_ok());
             // A refused login shows up as a mere timeout. The client's own error says why.
             answer.map_err(|failure| match trouble {
                 Some(cause) if failure.is_passing() => Failure { message: format!("{failure}: {cause}"), ..cause },
@@ -190,6 +204,14 @@ impl Client {
         }
         fetcher.fetch(&self.consumer, &[]).map_err(failed)?;
         refusal.map_or(Ok(records), Err)
+    }
+
+    fn trouble(&self, has_answered: bool) -> Option<Failure> {
+        let latest = self.drain_events();
+        let mut refusal = self.refusal.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_refusal = |failure: &Failure| failure.reason == "kafka_login";
+        *refusal = latest.clone().filter(is_refusal).or(refusal.take()).filter(|_| !has_answered);
+        refusal.clone().or(latest)
     }
 
     /// Empties the event queue, which would otherwise grow, and returns its most telling error.

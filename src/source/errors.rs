@@ -2,7 +2,26 @@
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use crate::failure::Failure;
+use crate::failure::{Failure, Halt, HaltReason};
+
+/// The halt that an error in one partition calls for, if any.
+pub(super) fn halt(code: Code, text: &str) -> Option<Halt> {
+    match code {
+        Code::AutoOffsetReset | Code::LogTruncation if text.contains("truncation") => {
+            Some(Halt { diverges_at: end_of_epoch(text), ..Halt::new(HaltReason::LogTruncated, text) })
+        }
+        Code::BadMessage | Code::BadCompression | Code::InvalidMessage | Code::NotImplemented => {
+            Some(Halt::new(HaltReason::CorruptBatch, text))
+        }
+        _ => None,
+    }
+}
+
+/// Where the leader's log leaves the epoch that we had read. librdkafka tells it only in words.
+fn end_of_epoch(text: &str) -> Option<i64> {
+    let (_, rest) = text.split_once("broker end offset is ")?;
+    rest.split(' ').next()?.parse().ok().filter(|offset| *offset >= 0)
+}
 
 pub(super) fn classify(code: Code, what: &str) -> Failure {
     let setup = |reason, remedy: &str| Failure::setup(reason, format!("{what}; {remedy}"));
@@ -16,6 +35,10 @@ pub(super) fn classify(code: Code, what: &str) -> Failure {
             setup("kafka_login", "check the sasl.* settings in [kafka.properties]")
         }
         Code::SSL => setup("kafka_login", "check security.protocol and the ssl.* settings in [kafka.properties]"),
+        // Under TLS 1.3 the broker judges our certificate after the handshake, so its alert looks like a failed read.
+        Code::BrokerTransportFailure if what.contains(" alert ") && what.contains("certificate") => {
+            setup("kafka_login", "give a client certificate that the broker trusts in the ssl.* settings")
+        }
         Code::InvalidSessionTimeout | Code::InconsistentGroupProtocol | Code::UnsupportedAssignor => {
             setup("kafka_config", "give every replica group settings in [kafka.properties] that the broker accepts")
         }

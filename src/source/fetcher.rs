@@ -9,14 +9,16 @@ use rdkafka::consumer::{BaseConsumer, Consumer, RebalanceProtocol};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::errors::classify;
+use super::errors::{classify, halt};
 use super::ffi::{self, ClientError, Event, Message};
 use super::{Polled, Position};
-use crate::failure::{Failure, Halt, HaltReason};
+use crate::failure::Failure;
 use crate::record::{Header, PartitionId, Record};
 
 /// Records share blocks of this size, to spare an allocation for each.
 const BLOCK_BYTES: usize = 64 * 1024;
+/// A seek waits only for librdkafka's own thread, not for a broker.
+const SEEK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A wish to read a partition.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,13 +29,16 @@ pub struct Fetch {
     pub token: u64,
 }
 
-/// There is no pause and no seek here, since both race with fetches in flight.
+/// No pause or seek moves a partition here, since both race with fetches in flight.
 /// A partition stops by being unassigned, and starts by being assigned at an offset.
 #[derive(Default)]
 pub(super) struct Fetcher {
     tokens: BTreeMap<PartitionId, u64>,
+    /// The fetches whose leader epoch has yet to be compared with the log.
+    unverified: BTreeMap<PartitionId, Fetch>,
     topics: Vec<Arc<str>>,
     block: BytesMut,
+    last_warning: String,
 }
 
 impl Fetcher {
@@ -43,13 +48,17 @@ impl Fetcher {
         if tokens == self.tokens {
             return Ok(());
         }
+        let mut new: Vec<_> = wanted.iter().collect();
         if is_cooperative(consumer) {
             self.stop(consumer, |partition, token| tokens.get(partition) != Some(&token))?;
-            let new = wanted.iter().filter(|fetch| !self.tokens.contains_key(&fetch.partition));
-            consumer.incremental_assign(&offsets(new)?)?;
+            new.retain(|fetch| !self.tokens.contains_key(&fetch.partition));
+            consumer.incremental_assign(&offsets(&new)?)?;
         } else {
-            consumer.assign(&offsets(wanted.iter())?)?;
+            self.unverified.clear();
+            consumer.assign(&offsets(&new)?)?;
         }
+        let verifiable = new.into_iter().filter(|fetch| fetch.from.leader_epoch.is_some());
+        self.unverified.extend(verifiable.map(|fetch| (fetch.partition.clone(), fetch.clone())));
         self.tokens = tokens;
         Ok(())
     }
@@ -63,6 +72,7 @@ impl Fetcher {
             return if is_assign { consumer.incremental_assign(&nothing) } else { Ok(()) };
         }
         self.tokens.clear();
+        self.unverified.clear();
         if is_assign { consumer.assign(&nothing) } else { consumer.unassign() }
     }
 
@@ -74,11 +84,37 @@ impl Fetcher {
         let mut list = TopicPartitionList::new();
         for (partition, _) in self.tokens.extract_if(.., |partition, token| is_unwanted(partition, *token)) {
             list.add_partition(&partition.topic, partition.number);
+            self.unverified.remove(&partition);
         }
         consumer.incremental_unassign(&list)
     }
 
     pub fn poll(&mut self, consumer: &BaseConsumer, timeout: Duration) -> Option<Polled> {
+        let polled = self.next_event(consumer, timeout)?;
+        Some(if self.unverified.is_empty() { polled } else { self.verify(consumer, polled) })
+    }
+
+    /// librdkafka has the leader check an epoch after a seek, but not after an assign, and refuses a seek until the
+    /// partition has started. So a partition's first event is dropped for a seek to where it began.
+    fn verify(&mut self, consumer: &BaseConsumer, polled: Polled) -> Polled {
+        let (partition, leader_epoch) = match &polled {
+            Polled::Record(record) => (record.partition_id(), record.leader_epoch),
+            Polled::End { partition, .. } => (partition.clone(), None),
+            _ => return polled,
+        };
+        // A record from the same leader as the one before it proves that the log is the same.
+        let doubtful = self.unverified.remove(&partition).filter(|fetch| fetch.from.leader_epoch != leader_epoch);
+        match doubtful.map(|fetch| seek(consumer, &fetch)) {
+            None => polled,
+            Some(Ok(())) => Polled::Nothing,
+            Some(Err(error)) => {
+                let cause = Failure::passing("kafka_unavailable", format!("could not check the leader epoch: {error}"));
+                Polled::Interrupted { partition, halt: None, cause }
+            }
+        }
+    }
+
+    fn next_event(&mut self, consumer: &BaseConsumer, timeout: Duration) -> Option<Polled> {
         ffi::poll(consumer, timeout, |event| match event {
             Event::Message(message) => Polled::Record(self.copy_record(&message)),
             Event::Error(error) => self.explain(error),
@@ -90,7 +126,12 @@ impl Fetcher {
                 match syslog_level {
                     // Errors also arrive as events, and are reported from there.
                     0..=3 => tracing::debug!(target: "librdkafka", "{text}"),
-                    4 => tracing::warn!(target: "librdkafka", "{text}"),
+                    // A refused connection warns at each try.
+                    4 if text == self.last_warning => {}
+                    4 => {
+                        tracing::warn!(target: "librdkafka", "{text}");
+                        self.last_warning = text;
+                    }
                     _ => tracing::info!(target: "librdkafka", "{text}"),
                 }
                 Polled::Nothing
@@ -107,21 +148,11 @@ impl Fetcher {
             return Polled::Trouble(classify(code, &text));
         };
         let partition = self.partition(&topic, number);
-        let is_truncation = text.contains(&Code::LogTruncation.to_string()) || text.contains("truncation");
-        let halt = match code {
-            Code::PartitionEOF => return Polled::End { partition, offset },
-            Code::AutoOffsetReset | Code::LogTruncation if is_truncation => Some(HaltReason::LogTruncated),
-            Code::BadMessage | Code::BadCompression | Code::InvalidMessage | Code::NotImplemented => {
-                Some(HaltReason::CorruptBatch)
-            }
-            // librdkafka may go on past what it could not read, so any other error restarts the partition.
-            _ => None,
-        };
-        Polled::Interrupted {
-            partition,
-            halt: halt.map(|reason| Halt::new(reason, &text)),
-            cause: classify(code, &text),
+        if code == Code::PartitionEOF {
+            return Polled::End { partition, offset };
         }
+        // librdkafka may go on past what it could not read, so any error restarts the partition.
+        Polled::Interrupted { partition, halt: halt(code, &text), cause: classify(code, &text) }
     }
 
     fn partition(&mut self, topic: &str, number: i32) -> PartitionId {
@@ -170,7 +201,11 @@ fn is_cooperative(consumer: &BaseConsumer) -> bool {
     matches!(consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
 }
 
-fn offsets<'a>(fetches: impl Iterator<Item = &'a Fetch>) -> KafkaResult<TopicPartitionList> {
+fn seek(consumer: &BaseConsumer, fetch: &Fetch) -> KafkaResult<()> {
+    consumer.seek_partitions(offsets(&[fetch])?, SEEK_TIMEOUT)?.elements().iter().try_for_each(|item| item.error())
+}
+
+fn offsets(fetches: &[&Fetch]) -> KafkaResult<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for Fetch { partition, from, .. } in fetches {
         list.add_partition_offset(&partition.topic, partition.number, Offset::Offset(from.offset))?;

@@ -261,3 +261,21 @@ pub(super) fn topic_settings(
         admin(consumer, timeout, send, read)?
     }
 }
+
+pub(super) fn describe_group(consumer: &BaseConsumer, group: &str, timeout: Duration) -> Result<(), Code> {
+    let name = CString::new(group).map_err(|_| Code::InvalidGroupId)?;
+    // SAFETY: the request copies the name. What `read` touches belongs to the reply.
+    unsafe {
+        let send = |client, options, queue| {
+            rd::rd_kafka_DescribeConsumerGroups(client, [name.as_ptr()].as_mut_ptr(), 1, options, queue)
+        };
+        let read = |reply| {
+            let (result, mut count) = (rd::rd_kafka_event_DescribeConsumerGroups_result(reply), 0);
+            let groups = rd::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+            let group = *slice(groups, count).and_then(<[_]>::first).ok_or(Code::GroupIdNotFound)?;
+            let error = rd::rd_kafka_ConsumerGroupDescription_error(group);
+            if error.is_null() { Ok(()) } else { Err(rd::rd_kafka_error_code(error).into()) }
+        };
+        admin(consumer, timeout, send, read)?
+    }
+}

@@ -6,6 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaConfRes;
 
 use crate::config::{KafkaConfig, KafkaProperties};
 use crate::failure::Failure;
@@ -64,7 +65,16 @@ impl ClientSettings {
         }
     }
 
+    /// Has librdkafka judge each name and value. It opens no file and no connection.
+    pub fn validate(&self) -> Result<(), Failure> {
+        self.config().create_native_config().map(drop).map_err(refused)
+    }
+
     pub(super) fn consumer(&self) -> Result<BaseConsumer, Failure> {
+        self.config().create().map_err(refused)
+    }
+
+    fn config(&self) -> ClientConfig {
         let is_classic = self.properties.get("group.protocol").is_none_or(|protocol| protocol != "consumer");
         let protocol_defaults = if is_classic { CLASSIC_PROTOCOL_DEFAULTS } else { &[] };
         let users = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
@@ -77,18 +87,23 @@ impl ClientSettings {
         config.set("bootstrap.servers", &self.bootstrap_servers).set("group.id", &self.group_id);
         let wants_debug = self.properties.contains_key("debug");
         config.set_log_level(if wants_debug { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
-        config.create().map_err(refused)
+        config
     }
 }
 
 fn refused(error: KafkaError) -> Failure {
     let what = match error {
-        // The error's own text quotes the value, which may be a password.
-        KafkaError::ClientConfig(_, description, name, value) if !value.is_empty() => {
-            format!("{name}: {}", description.replace(&format!("\"{value}\""), "(hidden)"))
-        }
-        KafkaError::ClientConfig(_, description, name, _) => format!("{name}: {description}"),
+        KafkaError::ClientConfig(result, description, name, _) => format!("{name} {}", objection(result, &description)),
         other => other.to_string(),
     };
     Failure::setup("kafka_config", format!("the Kafka client refused its settings: {what}; correct [kafka.properties]"))
+}
+
+/// librdkafka's own words may quote the value, or a part of it, and any value may be a password.
+fn objection(result: RDKafkaConfRes, description: &str) -> String {
+    match (result, description.split_once("outside allowed range ")) {
+        (RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, _) => "is not a librdkafka property".into(),
+        (_, Some((_, range))) => format!("must be within {}", range.trim()),
+        _ => "does not take this value, or is not supported by this build of librdkafka".into(),
+    }
 }

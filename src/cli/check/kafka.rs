@@ -11,10 +11,11 @@ pub async fn examine(kafka: &KafkaConfig, sink: &SinkConfig, count: usize) -> (V
     let (mut findings, mut sample) = (Vec::new(), Vec::new());
     let settings = ClientSettings::new(kafka, &sink.kafka_properties, &sink.group_id);
     let Some(cluster) = noted(Cluster::new(&settings), &mut findings) else { return (findings, sample) };
+    let mut is_reachable = true;
     for topic in &sink.topics {
         let topology = cluster.topology(std::slice::from_ref(topic)).await;
-        let is_unreachable = topology.as_ref().is_err_and(|failure| failure.is_passing());
-        let Some(topology) = noted(topology, &mut findings) else { if is_unreachable { break } else { continue } };
+        is_reachable = !topology.as_ref().is_err_and(|failure| failure.is_passing() || failure.reason == "kafka_login");
+        let Some(topology) = noted(topology, &mut findings) else { if is_reachable { continue } else { break } };
         let records = noted(cluster.sample(&topology, count.div_ceil(sink.topics.len())).await, &mut findings);
         if records.as_ref().is_some_and(Vec::is_empty) {
             let message = format!("topic {topic} gave no records to try");
@@ -24,6 +25,11 @@ pub async fn examine(kafka: &KafkaConfig, sink: &SinkConfig, count: usize) -> (V
         let settings = cluster.topic_settings(topic).await.unwrap_or_default();
         let setting = settings.get("message.timestamp.type").map(String::as_str);
         findings.push(check::clock(topic, &kafka.bootstrap_servers, setting, &sample));
+    }
+    if is_reachable {
+        // A group that has not formed yet is no fault.
+        let refusal = cluster.look_at_group(&sink.group_id).await.err();
+        findings.extend(refusal.filter(|failure| failure.reason == "kafka_denied").map(Finding::from));
     }
     sample.sort_by_key(|record| (record.partition_id(), record.offset));
     sample.dedup_by_key(|record| (record.partition_id(), record.offset));
