@@ -20,6 +20,8 @@ mod group_offsets;
 mod init;
 mod halts;
 mod hazards;
+mod kafka_cluster;
+mod kafka_security;
 mod latency;
 mod lifecycle;
 mod main_job;

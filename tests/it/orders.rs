@@ -60,6 +60,13 @@ impl Orders {
         Self::reading(world, topic, settings)
     }
 
+    /// On a topic of another cluster than the shared one.
+    pub fn at(servers: &str, topic: &Topic, settings: &str) -> Self {
+        let orders = Self::reading(World::new(), topic.clone(), settings);
+        orders.world.use_kafka(servers);
+        orders
+    }
+
     fn reading(world: World, topic: Topic, settings: &str) -> Self {
         world.db.execute(CREATE_TABLE);
         let sink = world.sink(&topic, &format!("{settings}\n{TABLE_BLOCK}"));

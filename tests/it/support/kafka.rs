@@ -236,10 +236,10 @@ fn consumer_in(group: &str) -> BaseConsumer {
     client_config().set("group.id", group).set("enable.auto.commit", "false").create().expect("create a consumer")
 }
 
-fn admin_options() -> AdminOptions {
+pub(super) fn admin_options() -> AdminOptions {
     AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE))
 }
 
-fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub(super) fn block_on<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().expect("start a runtime").block_on(future)
 }

@@ -4,6 +4,7 @@
 // Each program that includes this module uses another part of it.
 #![allow(dead_code, unused_imports)]
 
+mod brokers;
 mod database;
 mod kafka;
 mod metrics;
@@ -13,6 +14,7 @@ mod proxy;
 mod wait;
 mod world;
 
+pub use brokers::{Brokers, free_port};
 pub use database::Database;
 pub use kafka::{Topic, describe_group, is_mock_broker};
 pub use metrics::{Metrics, Sample};

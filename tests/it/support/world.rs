@@ -74,6 +74,11 @@ impl World {
         self.write("pgratchet.toml", format!("{before}{heading}\n{lines}\n{after}"));
     }
 
+    /// Writes the service file anew, for another cluster than the shared one.
+    pub fn use_kafka(&self, servers: &str) {
+        self.write("pgratchet.toml", SERVICE_FILE.replace("${KAFKA_BOOTSTRAP_SERVERS}", servers));
+    }
+
     /// Creates or replaces a file in the world's folder.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.folder().join(name);

@@ -1,0 +1,91 @@
+//! One broker with a listener for each way to connect, and the standard authorizer.
+
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::orders::{Orders, order};
+use crate::support::{Brokers, Topic, free_port, unique};
+
+pub const PASSWORD: &str = "s3cret-right";
+
+#[derive(Clone, Copy)]
+pub enum Listener {
+    Tls,
+    MutualTls,
+    Sasl,
+}
+
+/// The user `reader` may read every test's topic and group, and `newcomer` nothing.
+pub struct Secured {
+    pub brokers: Brokers,
+    ports: [u16; 3],
+    keys: TempDir,
+}
+
+impl Secured {
+    pub fn start() -> Self {
+        let keys = TempDir::with_prefix("pgratchet-keys-").unwrap();
+        ["broker", "reader", "stranger"].into_iter().for_each(|name| self_sign(keys.path(), name));
+        let ports = [(); 3].map(|()| free_port());
+        let names = ["TLS", "MTLS", "SASL"].iter().zip(ports);
+        let listeners: Vec<_> = names.map(|(name, port)| format!("{name}://127.0.0.1:{port}")).collect();
+        let scram = format!("SCRAM-SHA-512=[name=reader,password={PASSWORD}]");
+        let brokers = Brokers::start(1, &settings(keys.path()), &listeners, &["--add-scram", &scram]);
+        brokers.grant(
+            "--allow-principal User:reader --operation Read --resource-pattern-type prefixed --topic topic_ \
+             --group pgratchet.",
+        );
+        Self { brokers, ports, keys }
+    }
+
+    /// A sink with these Kafka properties, on a new topic of orders 0 to 7. `KEYS` stands for the keys' folder.
+    pub fn orders(&self, listener: Listener, properties: &str) -> Orders {
+        let topic = self.brokers.topic(&unique("topic"), &[1]);
+        self.place(&topic, 0..8);
+        let properties = properties.replace("KEYS", &self.keys.path().to_string_lossy());
+        let address = format!("127.0.0.1:{}", self.ports[listener as usize]);
+        Orders::at(&address, &topic, &format!("[kafka.properties]\n{properties}"))
+    }
+
+    pub fn place(&self, topic: &Topic, ids: std::ops::Range<i64>) {
+        self.brokers.producer(topic).send(ids.map(|id| order(id, 1).partition(0)));
+    }
+}
+
+fn settings(keys: &Path) -> String {
+    let (keys, modules) = (keys.display(), "org.apache.kafka.common.security");
+    format!(
+        r#"
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MTLS:SSL,SASL:SASL_SSL
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS
+ssl.keystore.type=PEM
+ssl.keystore.location={keys}/broker.pem
+ssl.truststore.type=PEM
+ssl.truststore.location={keys}/reader.crt
+ssl.principal.mapping.rules=RULE:^CN=(.*)$/$1/
+listener.name.mtls.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512,OAUTHBEARER
+connections.max.reauth.ms=600000
+listener.name.sasl.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required \
+    user_reader="{PASSWORD}" user_newcomer="{PASSWORD}";
+listener.name.sasl.scram-sha-512.sasl.jaas.config={modules}.scram.ScramLoginModule required;
+listener.name.sasl.oauthbearer.sasl.jaas.config={modules}.oauthbearer.OAuthBearerLoginModule required \
+    unsecuredLoginStringClaim_sub="broker";
+"#
+    )
+}
+
+/// Writes NAME.key, NAME.crt, and both together as NAME.pem.
+fn self_sign(folder: &Path, name: &str) {
+    let flags = format!(
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
+         -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
+    );
+    let output = Command::new("openssl").args(flags.split(' ')).current_dir(folder).output().expect("run openssl");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let both = ["key", "crt"].map(|kind| std::fs::read(folder.join(format!("{name}.{kind}"))).unwrap());
+    std::fs::write(folder.join(format!("{name}.pem")), both.concat()).unwrap();
+}
