@@ -22,7 +22,7 @@ use schedule::Schedule;
 use tap::Moment;
 
 /// How long a fault takes on average, with rigs side by side. It spreads the records over the run.
-const SECONDS_PER_FAULT: u64 = 2;
+const SECONDS_PER_FAULT: u64 = 3;
 
 /// Nothing is lost, repeated or wrongly dead-lettered. Each kind of fault fires once, or more if `FAULTS` says so.
 #[test]
@@ -32,7 +32,8 @@ fn no_fault_loses_or_repeats_a_record_on_apache_kafka() {
     }
     let (seed, records) = (setting("SEED", 1), setting("RECORDS", 20_000));
     let mut rng = fastrand::Rng::with_seed(seed);
-    let schedule = Schedule::draw(setting("FAULTS", 0) as usize, Protocol::ALL.len(), &mut rng);
+    let kind = std::env::var("KIND").unwrap_or_default();
+    let schedule = Schedule::draw(&kind, setting("FAULTS", 0) as usize, Protocol::ALL.len(), &mut rng);
     let share = records.div_ceil(Protocol::ALL.len() as u64);
     let per_second = share.div_ceil(schedule.len() as u64 * SECONDS_PER_FAULT);
     println!("seed {seed}: {} faults", schedule.len());

@@ -19,17 +19,19 @@ pub struct Schedule {
 type Fired = BTreeMap<&'static str, usize>;
 
 impl Schedule {
-    /// Every kind, and then more by weight until there are `at_least` so many.
-    pub fn draw(at_least: usize, rigs: usize, rng: &mut fastrand::Rng) -> Self {
-        let (opening, deck) = FAULTS.iter().partition(|fault| matches!(fault.strike, Strike::EachRig(_)));
+    /// Every kind that has `named` in its name, and then more by weight until there are `at_least` so many.
+    pub fn draw(named: &str, at_least: usize, rigs: usize, rng: &mut fastrand::Rng) -> Self {
+        let kinds = || FAULTS.iter().filter(|fault| fault.name.contains(named));
+        let (opening, deck) = kinds().partition(|fault| matches!(fault.strike, Strike::EachRig(_)));
         let mut schedule = Self { opening, rigs, deck };
         rng.shuffle(&mut schedule.deck);
         // The rigs wait for each other before a server's fault, so a short run is quicker with those in a row.
         schedule.deck.sort_by_key(|fault| matches!(fault.strike, Strike::Server(_)));
-        let urn: Vec<_> = FAULTS.iter().flat_map(|fault| std::iter::repeat_n(fault, fault.weight)).collect();
+        let urn: Vec<_> = kinds().flat_map(|fault| std::iter::repeat_n(fault, fault.weight)).collect();
         while schedule.len() < at_least {
-            schedule.deck.push(urn[rng.usize(..urn.len())]);
+            schedule.deck.push(rng.choice(&urn).expect("a kind of fault that may be repeated"));
         }
+        assert!(schedule.len() > 0, "no kind of fault has {named:?} in its name");
         schedule
     }
 
@@ -40,7 +42,8 @@ impl Schedule {
     pub fn run(&self, rigs: &mut [Rig]) -> Fired {
         let fired = Mutex::default();
         let mut opening = &self.opening[..];
-        for round in self.deck.split_inclusive(|fault| matches!(fault.strike, Strike::Server(_))) {
+        // The empty round at the end runs the opening if the deck is empty.
+        for round in self.deck.split_inclusive(|fault| matches!(fault.strike, Strike::Server(_))).chain([&[][..]]) {
             let deck = Mutex::new(round.iter());
             side_by_side(rigs, |rig| {
                 for fault in opening.iter().chain(std::iter::from_fn(|| deck.lock().unwrap().next())) {
