@@ -13,9 +13,11 @@ const PARTITIONS: i32 = 4;
 pub const MAX_POLL_INTERVAL: Duration = Duration::from_secs(6);
 
 /// The version guard would hide a repeat in `orders`. In `effects` each record has a row that counts its writes.
+/// That row needs a written column outside its key, or a repeat would have nothing to update.
 const TABLES: &str = "
     CREATE TABLE orders (id bigint PRIMARY KEY, version bigint NOT NULL, quantity integer CHECK (quantity > 0));
-    CREATE TABLE effects (partition integer, position bigint, times integer DEFAULT 1, PRIMARY KEY (partition, position));
+    CREATE TABLE effects (
+        partition integer, position bigint, version bigint, times integer DEFAULT 1, PRIMARY KEY (partition, position));
     CREATE FUNCTION count_effect() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.times = OLD.times + 1; RETURN NEW; END';
     CREATE TRIGGER count_effect BEFORE UPDATE ON effects FOR EACH ROW EXECUTE FUNCTION count_effect()";
 
