@@ -123,11 +123,10 @@ mod tests {
     use super::*;
     use crate::source::Position;
 
+    type Ranges = Vec<(i64, Option<i64>)>;
+
     /// In a log from 10 to 20: the new offset, the skipped ranges, and the offsets read again.
-    fn plan(
-        stored: Option<(i64, &str)>,
-        destination: Destination,
-    ) -> Result<(i64, Vec<(i64, Option<i64>)>, i64), String> {
+    fn plan(stored: Option<(i64, &str)>, destination: Destination) -> Result<(i64, Ranges, i64), String> {
         let identity = |id: &str| LogIdentity { cluster_id: None, topic_id: Some(id.into()) };
         let stored = stored.map(|(offset, id)| StoredOffset {
             position: Position::at(offset),

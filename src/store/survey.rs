@@ -31,7 +31,8 @@ pub struct Writer {
     pub release: Option<String>,
 }
 
-const LACKS_BY_OBJECT: &str = "SELECT object, array_agg(privilege) FROM needs WHERE NOT is_held GROUP BY 1 ORDER BY 1";
+const LACKS_BY_OBJECT: &str =
+    "SELECT object, array_agg(privilege ORDER BY privilege) FROM needs WHERE NOT is_held GROUP BY 1 ORDER BY 1";
 
 impl Store {
     pub async fn server(&self) -> Result<Server, Failure> {

@@ -96,7 +96,9 @@ impl Postgres {
 
     async fn examine_side_tables(&self, findings: &mut Vec<Finding>) {
         let lacks = noted(self.store.lacks_on_state(true).await, findings).unwrap_or_default();
-        for lack in lacks.iter().filter(|lack| !self.state_lacks.contains(lack)) {
+        let is_new =
+            |lack: &&Lack| lack.privileges.iter().any(|name| name == "CREATE") && !self.state_lacks.contains(lack);
+        for lack in lacks.iter().filter(is_new) {
             let create = Lack { privileges: vec!["CREATE".into()], ..lack.clone() };
             let finding = check::missing_privilege(&create, &self.role);
             findings.push(Finding { message: format!("{}, where deletes are remembered", finding.message), ..finding });
