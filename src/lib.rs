@@ -20,6 +20,7 @@ mod record_file;
 mod reset;
 mod sink;
 mod source;
+mod status;
 mod store;
 mod telemetry;
 

@@ -35,6 +35,8 @@ pub struct Batch {
     /// By table and column: which are the sink's to write, once these records are stored.
     pub written: Vec<Vec<bool>>,
     pub fields: FieldCounts,
+    /// Records, by position, and their `event_time` in milliseconds since 1970.
+    pub event_times: Vec<(usize, i64)>,
     /// The statements for the whole batch, if they could be worked out with no help from Postgres.
     pub schedule: Option<Schedule>,
 }
@@ -51,8 +53,8 @@ impl Batch {
                 Mapped::Truncate => truncate = truncate.or(Some(position)),
             }
         }
-        let Mapper { changes, written, fields, .. } = mapper;
-        let mut batch = Self { plan, records, changes, faults, truncate, written, fields, schedule: None };
+        let Mapper { changes, written, fields, event_times, .. } = mapper;
+        let mut batch = Self { plan, records, changes, faults, truncate, written, fields, event_times, schedule: None };
         if !batch.needs_ranking() {
             batch.schedule = Some(Schedule::new(&batch, 0..batch.records.len()));
         }

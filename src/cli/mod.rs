@@ -2,20 +2,21 @@
 
 mod caught_up;
 mod check;
+mod context;
 mod init;
 mod input;
-mod context;
 mod migrate;
 mod offsets;
 mod output;
 mod run;
+mod status;
 mod try_file;
 mod unstick;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::ConfigErrors;
 use crate::failure::Failure;
@@ -45,10 +46,16 @@ enum Command {
     Check(check::Args),
     Try(try_file::Args),
     Init(init::Args),
+    Status(status::Args),
     #[command(subcommand)]
     Offsets(offsets::Command),
     Resume(unstick::ResumeArgs),
     Skip(unstick::SkipArgs),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = "Example:\n  pgratchet completions bash > /etc/bash_completion.d/pgratchet")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Why a command did not do its job.
@@ -91,6 +98,11 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             Command::Try(args) => try_file::execute(&cli.config, args).await,
             Command::Init(args) => init::execute(&cli.config, args).await,
             Command::Migrate(args) => migrate::execute(&cli.config, args).await,
+            Command::Status(args) => status::execute(&cli.config, args).await,
+            Command::Completions { shell } => {
+                print_completions(*shell);
+                Ok(())
+            }
             Command::Offsets(command) => offsets::execute(&cli.config, command).await,
             Command::Resume(args) => unstick::resume(&cli.config, args).await,
             Command::Skip(args) => unstick::skip(&cli.config, args).await,
@@ -99,4 +111,11 @@ fn execute(cli: &Cli) -> Result<(), Error> {
     // A question to a lost broker may still be waiting for its answer.
     runtime.shutdown_background();
     result
+}
+
+fn print_completions(shell: clap_complete::Shell) {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pgratchet", &mut script);
+    // Straight to standard output, the generator would panic on a closed pipe.
+    let _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -10,10 +11,12 @@ use super::{Error, caught_up};
 use crate::backoff::Backoff;
 use crate::config::Config;
 use crate::failure::Failure;
-use crate::sink::{StatusBoard, Supervisor};
+use crate::sink::{Presence, SinkFiles, StatusBoard, Supervisor};
 use crate::source::ClientSettings;
 use crate::store::Store;
 use crate::telemetry::{Exporter, Routes, serve};
+
+const FOLLOW_EVERY: Duration = Duration::from_millis(500);
 
 /// Run the service
 #[derive(clap::Args)]
@@ -38,7 +41,7 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let stop = stop_signal()?;
 
     let (board, is_ready) = (StatusBoard::default(), Arc::new(AtomicBool::new(false)));
-    let routes = Routes { exporter: Exporter::install()?, board: board.clone(), is_ready: is_ready.clone() };
+    let routes = Routes::new(Exporter::install()?, board.clone(), is_ready.clone());
     match serve(service.http_listen, routes).await {
         // A job often runs beside the service, from the same config.
         Err(failure) if args.until_caught_up => tracing::warn!("going on without HTTP: {failure}"),
@@ -46,14 +49,17 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     }
 
     let mut supervisor = Supervisor::new(service.kafka.clone(), store.clone(), board.clone());
+    let presence = Presence::new(store.clone(), board.clone());
+    let mut files = SinkFiles::new(config.clone(), store.clone(), &args.sinks, &sinks);
     let work = async {
         migrate_patiently(&store).await?;
-        sinks.iter().try_for_each(|sink| supervisor.start(sink.clone()))?;
+        supervisor.reconcile(&sinks)?;
         is_ready.store(true, Ordering::Relaxed);
-        if args.until_caught_up {
-            caught_up::wait(&sinks, &service.kafka, &store, &board).await
-        } else {
-            std::future::pending().await
+        // A job's goal is set at its start, so it keeps to the files as they were.
+        tokio::select! {
+            never = presence.keep_reporting() => never,
+            done = caught_up::wait(&sinks, &service.kafka, &store, &board), if args.until_caught_up => done,
+            failed = follow(&mut files, &mut supervisor), if !args.until_caught_up => failed,
         }
     };
     let result = tokio::select! {
@@ -63,9 +69,21 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
             Ok(())
         }
     };
-    is_ready.store(false, Ordering::Relaxed);
+    let has_reported = is_ready.swap(false, Ordering::Relaxed);
     supervisor.drain().await?;
+    if has_reported {
+        presence.report().await;
+    }
     Ok(result?)
+}
+
+/// Keeps the running sinks in step with their files. Returns only if a sink cannot even be given a thread.
+async fn follow(files: &mut SinkFiles, supervisor: &mut Supervisor) -> Result<(), Failure> {
+    loop {
+        tokio::time::sleep(FOLLOW_EVERY).await;
+        files.refresh().await;
+        supervisor.reconcile(&files.in_force().cloned().collect::<Vec<_>>())?;
+    }
 }
 
 /// Waits out an outage, since a service that starts during one should not crash in a loop.

@@ -8,7 +8,7 @@ use super::error::{Checked, ConfigErrors, Place};
 use super::field::{Field, parse_duration, word_for};
 use super::section::Section;
 use super::variables::Variables;
-use super::{KafkaProperties, TableConfig, kafka_properties, table};
+use super::{KafkaProperties, Source, TableConfig, kafka_properties, table};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SinkConfig {
@@ -20,6 +20,10 @@ pub struct SinkConfig {
     pub truncates: Truncates,
     pub start: Start,
     pub generation: i32,
+    /// For the sink as a whole, however many replicas share it.
+    pub max_records_per_second: Option<u32>,
+    /// Where a record says when its event happened.
+    pub event_time: Option<Source>,
     /// `group_id` or `pgratchet.NAME`, with `.gN` added from generation 2 on.
     pub group_id: String,
     /// The sink's own, which go over the service's.
@@ -60,6 +64,8 @@ pub enum Start {
     Earliest,
     Latest,
     At(jiff::Timestamp),
+    /// Where another consumer group has got to.
+    Group(String),
     Error,
 }
 
@@ -155,6 +161,8 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
     let truncates = sink.or("truncates", Truncates::Halt, |field| field.choice(TRUNCATES));
     let start = sink.or("start", Start::Earliest, Start::read);
     let generation = sink.or("generation", 1, |field| field.integer(1..=i32::MAX));
+    let max_records_per_second = sink.or("max_records_per_second", None, read_rate);
+    let event_time = sink.or("event_time", None, |field| field.parsed().map(Some));
     let group_id = sink.or("group_id", format!("pgratchet.{name}"), Field::text);
     let kafka_properties = sink.nested("kafka", kafka_properties::read);
     let batch = sink.nested("batch", BatchLimits::read);
@@ -169,6 +177,8 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
         truncates: truncates?,
         start: start?,
         generation: generation?,
+        max_records_per_second: max_records_per_second?,
+        event_time: event_time?,
         group_id: if generation? == 1 { group_id? } else { format!("{}.g{}", group_id?, generation?) },
         kafka_properties: kafka_properties?,
         batch: batch?,
@@ -190,6 +200,10 @@ fn check_name(name: &str) -> Result<(), &'static str> {
     }
 }
 
+fn read_rate(field: Field<'_>) -> Checked<Option<u32>> {
+    field.integer(1..=u32::MAX).map(Some)
+}
+
 fn read_topic(field: Field<'_>) -> Checked<String> {
     // This also keeps out a leading ^, which librdkafka would take for a pattern.
     field.convert("a topic's name (up to 249 of A-Z a-z 0-9 . _ -), or a list of them", |topic| {
@@ -208,11 +222,15 @@ fn is_kafka_name(name: &str, max_length: usize) -> bool {
 
 impl Start {
     fn read(field: Field<'_>) -> Checked<Self> {
-        let expected = r#""earliest", "latest", "error", or a time with its offset, such as "2026-03-01T00:00:00Z""#;
+        let expected =
+            r#""earliest", "latest", "error", "group:NAME", or a time with its offset, such as "2026-03-01T00:00:00Z""#;
         field.convert(expected, |text| match text {
             "earliest" => Some(Self::Earliest),
             "latest" => Some(Self::Latest),
             "error" => Some(Self::Error),
+            _ if let Some(group) = text.strip_prefix("group:") => {
+                (!group.is_empty()).then(|| Self::Group(group.into()))
+            }
             // Kafka reads a negative time as "earliest" or "latest".
             time => time.parse().ok().filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH).map(Self::At),
         })

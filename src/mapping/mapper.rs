@@ -2,7 +2,7 @@
 
 use super::by_name::Layout;
 use super::row::RowBuilder;
-use super::{Changes, Op, Plan, Target};
+use super::{Changes, Op, Plan, Target, event_time};
 use crate::config::{Condition, Deletes, Source, Truncates, UnknownFields};
 use crate::decode::{Event, Kind, Value};
 use crate::fault::{Fault, Reason};
@@ -37,6 +37,8 @@ pub struct Mapper<'a> {
     /// By table and column: the plan's written columns, and those that records have carried since.
     pub written: Vec<Vec<bool>>,
     pub fields: FieldCounts,
+    /// Records, by position, and their `event_time` in milliseconds since 1970.
+    pub event_times: Vec<(usize, i64)>,
 }
 
 impl<'a> Mapper<'a> {
@@ -49,6 +51,7 @@ impl<'a> Mapper<'a> {
             changes: Changes::default(),
             written: plan.tables.iter().map(|planned| planned.written.clone()).collect(),
             fields: FieldCounts::default(),
+            event_times: Vec::new(),
         }
     }
 
@@ -72,6 +75,8 @@ impl<'a> Mapper<'a> {
     fn try_map(&mut self, position: usize, record: &Record) -> Result<Mapped, Fault> {
         let plan = self.plan;
         let event = plan.decoder.decode(record)?;
+        let time = plan.event_time.as_ref().and_then(|source| event_time::millis(&event.get(source).ok()??));
+        self.event_times.extend(time.map(|millis| (position, millis)));
         let mut mapped = Mapped::Skipped;
         if matches!(event.kind, Kind::NoRow) {
             return Ok(mapped);

@@ -3,6 +3,7 @@
 mod by_name;
 mod change;
 mod convert;
+mod event_time;
 mod mapper;
 mod plan;
 mod row;

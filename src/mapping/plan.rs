@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::{Table, Target};
-use crate::config::{Envelope, SinkConfig, Truncates};
+use crate::config::{Envelope, SinkConfig, Source, Truncates};
 use crate::decode::Decoder;
 
 pub struct Plan {
     pub decoder: Decoder,
     pub envelope: Envelope,
     pub truncates: Truncates,
+    pub event_time: Option<Source>,
     /// Each table once, however many blocks write it.
     pub tables: Vec<PlannedTable>,
     /// One for each `[[table]]` block, in the file's order.
@@ -54,7 +55,15 @@ impl Plan {
             return Err(problems);
         }
         let (envelope, truncates) = (config.envelope, config.truncates);
-        Ok(Self { decoder: Decoder::new(config), envelope, truncates, tables: planned, targets, revision })
+        Ok(Self {
+            decoder: Decoder::new(config),
+            envelope,
+            truncates,
+            event_time: config.event_time.clone(),
+            tables: planned,
+            targets,
+            revision,
+        })
     }
 
     pub fn table_of(&self, target: &Target) -> &Table {

@@ -4,10 +4,11 @@ use super::Sink;
 use super::hazard::Inspection;
 use super::machine::ClaimRequest;
 use super::partition::Finding;
+use super::presence::OWNER;
 use crate::config::Start;
 use crate::failure::{Cure, Failure, Halt, HaltReason};
 use crate::record::PartitionId;
-use crate::source::Topology;
+use crate::source::{Extent, Topology};
 use crate::store::StoredOffsets;
 
 impl Sink {
@@ -26,7 +27,7 @@ impl Sink {
         self.store.seed_offsets(&self.id, &vanished.collect::<Vec<_>>(), &topology).await?;
         self.seed_new_partitions(&topology).await?;
 
-        let mut claimed = self.store.claim(&self.id, &partitions, &self.owner).await?;
+        let mut claimed = self.store.claim(&self.id, &partitions, &OWNER).await?;
         let extents = self.cluster.extents(&partitions).await?;
         for (partition, finding) in &request.partitions {
             let (Some(stored), Some(&extent)) = (claimed.get_mut(partition), extents.get(partition)) else { continue };
@@ -78,6 +79,7 @@ impl Sink {
                     .collect())
             }
             Start::At(time) => Ok(self.cluster.offsets_at(partitions, *time).await?.into_iter().collect()),
+            Start::Group(group) => self.take_over(group, partitions).await,
             Start::Error => {
                 let message = format!(
                     "no offset is stored for topic {}, and start = \"error\"; choose one with: pgratchet offsets reset {} --help",
@@ -86,5 +88,29 @@ impl Sink {
                 Err(Failure::setup("no_offset", message))
             }
         }
+    }
+
+    /// An old sink that still ran would go on past these offsets, and overwrite newer rows with older ones.
+    async fn take_over(&self, group: &str, partitions: &[PartitionId]) -> Result<Vec<(PartitionId, i64)>, Failure> {
+        let members = self.cluster.group_members(group).await?;
+        if members > 0 {
+            let message =
+                format!("waiting for group {group} to have no members, as it has {members}; stop the old sink");
+            return Err(Failure::passing("old_group_active", message));
+        }
+        let committed = self.cluster.group_offsets(&self.client, group, partitions).await?;
+        let start = |(id, extent): (PartitionId, Extent)| match committed.get(&id) {
+            Some(offset) => Ok((id, *offset)),
+            // A partition that has never had a record has nothing to skip or repeat.
+            None if extent.end == 0 => Ok((id, 0)),
+            None => {
+                let message = format!(
+                    "group {group} has no offset for {id}; check the group's name, or choose the start with: pgratchet offsets reset {} --help",
+                    self.id.name
+                );
+                Err(Failure::setup("no_offset", message))
+            }
+        };
+        self.cluster.extents(partitions).await?.into_iter().map(start).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{ClaimId, Fate, Finished, Job, Settled};
 use super::partition::{Finding, Load, Partition, Reading, State};
+use super::throttle::Throttle;
 use crate::config::BatchLimits;
 use crate::failure::{Failure, Halt, HaltReason};
 use crate::record::{PartitionId, Record};
@@ -19,6 +20,8 @@ pub struct Machine {
     limits: BatchLimits,
     partitions: BTreeMap<PartitionId, Partition>,
     lanes: Vec<Lane>,
+    last_lane: usize,
+    throttle: Throttle,
     last_claim: ClaimId,
     queued: Load,
     full_since: Option<Instant>,
@@ -56,6 +59,8 @@ impl Machine {
             limits,
             partitions: BTreeMap::new(),
             lanes: vec![Lane { jobs: 0, max_records: limits.max_records, last_served: None }; limits.writers],
+            last_lane: 0,
+            throttle: Throttle::default(),
             last_claim: 0,
             queued: Load::default(),
             full_since: None,
@@ -92,6 +97,17 @@ impl Machine {
         self.fetches_changed |= is_fetching != std::mem::replace(&mut self.is_fetching, is_fetching);
     }
 
+    /// Each replica takes its partitions' share of the sink's limit.
+    pub fn limit_rate(&mut self, per_second: Option<u32>, all_partitions: usize, now: Instant) {
+        let share = self.partitions.len() as f64 / all_partitions.max(self.partitions.len()).max(1) as f64;
+        self.throttle.fill(per_second.map(|rate| f64::from(rate) * share), now);
+    }
+
+    /// Whether records wait for nothing but the rate limit.
+    pub fn is_throttled(&self) -> bool {
+        !self.has_jobs() && self.readings(None).any(Reading::has_work)
+    }
+
     pub fn next_claim(&mut self, now: Instant) -> Option<ClaimRequest> {
         let claim = self.last_claim + 1;
         let mut partitions = Vec::new();
@@ -114,7 +130,11 @@ impl Machine {
         for id in waiting {
             let lane = (0..self.lanes.len()).min_by_key(|&lane| self.readings(Some(lane)).count()).unwrap_or(0);
             let Some(partition) = self.partitions.get_mut(&id) else { continue };
-            match result.as_ref().map(|offsets| offsets.get(&id).cloned()) {
+            let claimed = result.as_ref().map(|offsets| offsets.get(&id).cloned());
+            if let Ok(Some(stored)) = &claimed {
+                partition.last_stored = Some(stored.position.offset);
+            }
+            match claimed {
                 Err(failure) => partition.fail(failure.clone(), now),
                 Ok(None) => partition.fence(now),
                 Ok(Some(stored)) => match stored.halt.clone() {
@@ -167,12 +187,16 @@ impl Machine {
     /// An idle lane takes whatever there is, and never lingers. A busy one takes a second job only if it is a full one,
     /// to decode it while the first commits: a small one would just make later records wait for two commits.
     pub fn next_job(&mut self) -> Option<Job> {
-        let lane = (0..self.lanes.len()).find(|&lane| match self.lanes[lane].jobs {
+        let allowance = Some(self.throttle.allowance()).filter(|allowance| *allowance > 0)?;
+        // Lanes take turns to go first, or one could use up all that a rate limit allows.
+        let mut lanes = (1..=self.lanes.len()).map(|step| (self.last_lane + step) % self.lanes.len());
+        let lane = lanes.find(|&lane| match self.lanes[lane].jobs {
             0 => self.readings(Some(lane)).any(Reading::has_work),
             1 => Load::of(self.readings(Some(lane))).reaches(self.job_limit(lane)),
             _ => false,
         })?;
         let (mut room, mut records, mut parts) = (self.job_limit(lane), Vec::new(), Vec::new());
+        room.records = room.records.min(allowance);
         let last_served = self.lanes[lane].last_served.take();
         let readings = self.partitions.iter_mut().filter_map(|(id, partition)| Some((id, partition.reading_mut()?)));
         let mut waiting: Vec<_> = readings.filter(|(_, reading)| reading.lane == lane && reading.has_work()).collect();
@@ -188,6 +212,8 @@ impl Machine {
         // Every writer and claimant locks offsets in this order.
         parts.sort_by(|a, b| a.advance.partition.cmp(&b.advance.partition));
         self.lanes[lane].jobs += 1;
+        self.last_lane = lane;
+        self.throttle.spend(records.len());
         self.queued = Load::of(self.readings(None));
         Some(Job::new(lane, records, parts))
     }
@@ -211,6 +237,7 @@ impl Machine {
             match fate {
                 Fate::Stored(offset) => {
                     partition.reading_mut().into_iter().for_each(|reading| reading.stored = offset);
+                    partition.last_stored = Some(offset);
                     partition.made_progress();
                 }
                 Fate::Halted(offset, halt) => partition.report(Finding { offset, halt }, now),

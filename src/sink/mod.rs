@@ -6,15 +6,21 @@ mod job;
 mod machine;
 #[cfg(test)]
 mod machine_tests;
+mod monitor;
 mod partition;
+mod presence;
+mod reload;
 mod runner;
 mod shared;
 mod status;
 mod supervisor;
+mod throttle;
 mod timer;
 mod writer;
 
 pub use hazard::Inspection;
+pub use presence::Presence;
+pub use reload::SinkFiles;
 pub use shared::Sink;
 pub use status::{SinkStatus, StatusBoard};
 pub use supervisor::Supervisor;

@@ -28,6 +28,8 @@ pub struct Partition {
     pub state: State,
     /// What last went wrong, until the partition moves again.
     pub trouble: Option<Failure>,
+    /// Its own last commit, which an outage does not make it forget.
+    pub last_stored: Option<i64>,
     backoff: Backoff,
 }
 
@@ -62,7 +64,12 @@ pub struct Reading {
 
 impl Partition {
     pub fn new(now: Instant) -> Self {
-        Self { state: State::Unclaimed { due: now, finding: None }, trouble: None, backoff: Backoff::default() }
+        Self {
+            state: State::Unclaimed { due: now, finding: None },
+            trouble: None,
+            last_stored: None,
+            backoff: Backoff::default(),
+        }
     }
 
     /// The claim that its state rests on.
@@ -92,7 +99,11 @@ impl Partition {
     }
 
     pub fn status(&self) -> PartitionStatus {
-        PartitionStatus { is_reading: self.reading().is_some(), trouble: self.trouble.clone() }
+        PartitionStatus {
+            is_reading: self.reading().is_some(),
+            stored: self.stored().or(self.last_stored),
+            trouble: self.trouble.clone(),
+        }
     }
 
     pub fn restart(&mut self, due: Instant) {

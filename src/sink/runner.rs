@@ -2,6 +2,7 @@
 //! It never waits for Postgres, so it keeps its place in the group through any outage.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,11 @@ use tracing::Instrument;
 use super::job::{ClaimId, Finished, Job};
 use super::machine::{Held, Machine};
 use super::timer::Timer;
-use super::{Sink, StatusBoard};
+use super::{Sink, SinkStatus, StatusBoard};
 use crate::failure::Failure;
 use crate::record::PartitionId;
 use crate::source::{Member, Polled, Topology};
+use crate::status::Activity;
 use crate::store::StoredOffsets;
 use crate::telemetry::FailureLog;
 
@@ -102,6 +104,7 @@ impl<'a> Runner<'a> {
         }
         while self.tasks.try_join_next().is_some() {}
         self.machine.tick(now);
+        self.machine.limit_rate(self.sink.config.max_records_per_second, self.sink.partition_count(), now);
         if let Some(request) = self.machine.next_claim(now) {
             self.spawn(|sink| async move { News::Claimed(request.claim, sink.claim(&request).await) });
         }
@@ -134,6 +137,7 @@ impl<'a> Runner<'a> {
                     self.sink.metrics.assigned(&partitions);
                     (self.has_joined, self.group_trouble) = (true, None);
                     self.mirrored.clear();
+                    self.board.update(&self.sink.id, SinkStatus::note_rebalance);
                     self.machine.assign(partitions, now);
                 }
                 Some(Polled::Revoked(partitions)) => {
@@ -232,8 +236,18 @@ impl<'a> Runner<'a> {
         partitions.filter_map(|(id, partition)| Some((id.clone(), partition.stored()?))).collect()
     }
 
+    fn activity(&self) -> Activity {
+        match self.sink.committing.load(Ordering::Relaxed) {
+            1.. => Activity::Postgres,
+            _ if self.machine.has_jobs() => Activity::Decoding,
+            _ if self.machine.is_throttled() => Activity::RateLimit,
+            _ => Activity::Kafka,
+        }
+    }
+
     fn publish(&self) {
         self.board.update(&self.sink.id, |status| {
+            status.time.sample(self.activity());
             (status.has_started, status.has_joined) = (true, self.has_joined);
             status.trouble = self.group_trouble.clone().or_else(|| self.topic_trouble.clone());
             status.partitions =

@@ -1,11 +1,14 @@
 //! What a sink's loop and tasks share: its config, its clients, and what they have cached.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::config::{KafkaConfig, Retention, SinkConfig};
 use crate::failure::Failure;
 use crate::mapping::Plan;
+use crate::record::PartitionId;
 use crate::source::{ClientSettings, Cluster, Topology};
 use crate::store::{SinkId, Store};
 use crate::telemetry::SinkMetrics;
@@ -21,11 +24,15 @@ pub struct Sink {
     pub(super) client: ClientSettings,
     pub(super) mirrors_offsets: bool,
     pub(super) metrics: SinkMetrics,
-    /// This process, as `status` shows it.
-    pub(super) owner: String,
     plan: tokio::sync::Mutex<Option<Arc<Plan>>>,
     topology: Mutex<Option<(Instant, Arc<Topology>)>>,
     pub(super) last_conflict: Mutex<Option<Instant>>,
+    /// How many writers are waiting for Postgres.
+    pub(super) committing: AtomicUsize,
+    /// By partition: the timestamp of the last record stored.
+    pub(super) last_stored_millis: Mutex<BTreeMap<PartitionId, i64>>,
+    /// When the last commit was, and the latency of its oldest record in seconds.
+    pub(super) last_latency: Mutex<Option<(Instant, f64)>>,
 }
 
 impl Sink {
@@ -36,10 +43,12 @@ impl Sink {
             cluster: Cluster::new(&client)?,
             metrics: SinkMetrics::new(&id),
             mirrors_offsets: kafka.mirror_offsets,
-            owner: format!("{}/{}", host_name(), std::process::id()),
             plan: tokio::sync::Mutex::default(),
             topology: Mutex::default(),
             last_conflict: Mutex::default(),
+            committing: AtomicUsize::new(0),
+            last_stored_millis: Mutex::default(),
+            last_latency: Mutex::default(),
             id,
             config,
             store,
@@ -67,6 +76,12 @@ impl Sink {
         Ok(topology)
     }
 
+    pub(super) fn partition_count(&self) -> usize {
+        let count =
+            |topology: &Topology| topology.topics.values().map(|topic| topic.partitions.unsigned_abs() as usize).sum();
+        lock(&self.topology).as_ref().map_or(0, |(_, topology)| count(topology))
+    }
+
     pub(super) async fn recent_topology(&self) -> Result<Arc<Topology>, Failure> {
         let recent = lock(&self.topology).clone().filter(|(asked, _)| asked.elapsed() < TOPOLOGY_LIFE);
         match recent {
@@ -90,9 +105,4 @@ impl Sink {
 /// For values that are replaced whole, and so are sound even after a panic.
 pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn host_name() -> String {
-    let name = std::env::var("HOSTNAME").or_else(|_| std::fs::read_to_string("/etc/hostname"));
-    name.map_or_else(|_| "unknown".into(), |name| name.trim().to_owned())
 }

@@ -1,16 +1,24 @@
-//! What each sink says about itself, for the HTTP routes and for `--until-caught-up`.
+//! What each sink says about itself, for the HTTP routes, for `status` and for `--until-caught-up`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
+use super::Sink;
+use super::presence::OWNER;
 use super::shared::lock;
 use crate::failure::Failure;
 use crate::record::PartitionId;
-use crate::store::SinkId;
+use crate::status::{Lag, PartitionReport, ReplicaReport, TimeShares, Trouble};
+use crate::store::{SinkId, StoredOffsets};
 
-#[derive(Debug, Clone)]
+const REBALANCES_KEPT: usize = 20;
+const LATENCY_LIFE: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
 pub struct SinkStatus {
+    /// Its clients, for as long as it runs.
+    pub sink: Weak<Sink>,
     /// When its loop last turned.
     pub beat: Instant,
     /// Whether its tables, topics and starting offsets were found in order.
@@ -23,32 +31,73 @@ pub struct SinkStatus {
     pub partitions: BTreeMap<PartitionId, PartitionStatus>,
     /// Every reason it has halted for, so that a series falls to 0 and does not just vanish.
     pub past_halts: BTreeSet<&'static str>,
+    /// Of all partitions, when Postgres last answered.
+    pub offsets: Option<Arc<StoredOffsets>>,
+    pub(super) lags: BTreeMap<PartitionId, Lag>,
+    pub(super) time: TimeShares,
+    rebalances: Vec<i64>,
 }
 
 #[derive(Debug, Clone)]
 pub struct PartitionStatus {
     pub is_reading: bool,
+    /// As far as this replica knows.
+    pub stored: Option<i64>,
     pub trouble: Option<Failure>,
 }
 
 impl SinkStatus {
     fn new() -> Self {
         Self {
+            sink: Weak::new(),
             beat: Instant::now(),
             has_started: false,
             has_joined: false,
             trouble: None,
             partitions: BTreeMap::new(),
             past_halts: BTreeSet::new(),
+            offsets: None,
+            lags: BTreeMap::new(),
+            time: TimeShares::default(),
+            rebalances: Vec::new(),
         }
     }
 
     /// What waits for a person.
     pub fn halts(&self) -> impl Iterator<Item = &Failure> {
-        self.trouble
-            .iter()
-            .chain(self.partitions.values().flat_map(|partition| &partition.trouble))
-            .filter(|failure| !failure.is_passing())
+        let of_partitions = self.partitions.values().flat_map(|partition| &partition.trouble);
+        self.trouble.iter().chain(of_partitions).filter(|failure| !failure.is_passing())
+    }
+
+    /// Whether this replica reports the partition's lag. One that is kept out of the group reports all, as perhaps none is in.
+    pub(super) fn answers_for(&self, partition: &PartitionId) -> bool {
+        self.partitions.contains_key(partition) || (!self.has_joined && self.trouble.is_some())
+    }
+
+    pub fn lags(&self) -> impl Iterator<Item = (&PartitionId, &Lag)> {
+        self.lags.iter().filter(|(partition, _)| self.answers_for(partition))
+    }
+
+    pub(super) fn note_rebalance(&mut self) {
+        self.rebalances.insert(0, jiff::Timestamp::now().as_second());
+        self.rebalances.truncate(REBALANCES_KEPT);
+    }
+
+    pub(super) fn report(&self) -> ReplicaReport {
+        let partition = |(id, status): (&PartitionId, &PartitionStatus)| PartitionReport {
+            topic: id.topic.to_string(),
+            partition: id.number,
+            trouble: status.trouble.as_ref().map(Trouble::from),
+        };
+        let latency = self.sink.upgrade().and_then(|sink| *lock(&sink.last_latency));
+        ReplicaReport {
+            owner: OWNER.clone(),
+            trouble: self.trouble.as_ref().map(Trouble::from),
+            partitions: self.partitions.iter().map(partition).collect(),
+            rebalances: self.rebalances.clone(),
+            time: self.time,
+            latency_seconds: latency.filter(|(when, _)| when.elapsed() < LATENCY_LIFE).map(|(_, seconds)| seconds),
+        }
     }
 }
 
@@ -60,6 +109,11 @@ impl StatusBoard {
         lock(&self.0).clone()
     }
 
+    pub fn get(&self, sink: &SinkId) -> Option<SinkStatus> {
+        lock(&self.0).get(sink).cloned()
+    }
+
+    /// For a sink's own thread: it also counts as a turn of its loop.
     pub(super) fn update(&self, sink: &SinkId, change: impl FnOnce(&mut SinkStatus)) {
         let mut sinks = lock(&self.0);
         let status = sinks.entry(sink.clone()).or_insert_with(SinkStatus::new);
@@ -67,5 +121,15 @@ impl StatusBoard {
         change(status);
         let reasons: Vec<_> = status.halts().map(|failure| failure.reason).collect();
         status.past_halts.extend(reasons);
+    }
+
+    pub(super) fn amend(&self, sink: &SinkId, change: impl FnOnce(&mut SinkStatus)) {
+        if let Some(status) = lock(&self.0).get_mut(sink) {
+            change(status);
+        }
+    }
+
+    pub(super) fn remove(&self, sink: &SinkId) {
+        lock(&self.0).remove(sink);
     }
 }

@@ -1,5 +1,6 @@
 //! Gives each sink a thread of its own, and keeps it going whatever happens to the others.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -7,7 +8,9 @@ use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 
+use super::monitor::watch_lag;
 use super::runner::Runner;
 use super::{Sink, StatusBoard};
 use crate::backoff::Backoff;
@@ -20,39 +23,60 @@ pub struct Supervisor {
     kafka: KafkaConfig,
     store: Store,
     board: StatusBoard,
-    running: Vec<Running>,
+    running: BTreeMap<SinkId, Running>,
 }
 
 struct Running {
+    config: SinkConfig,
     stop: watch::Sender<bool>,
     thread: JoinHandle<()>,
 }
 
 impl Supervisor {
     pub fn new(kafka: KafkaConfig, store: Store, board: StatusBoard) -> Self {
-        Self { kafka, store, board, running: Vec::new() }
+        Self { kafka, store, board, running: BTreeMap::new() }
     }
 
-    pub fn start(&mut self, config: SinkConfig) -> Result<(), Failure> {
+    /// Moves towards running exactly `wanted`. A changed sink starts again at a later call, once it has drained.
+    pub fn reconcile(&mut self, wanted: &[SinkConfig]) -> Result<(), Failure> {
+        self.running.values().filter(|running| !wanted.contains(&running.config)).for_each(Running::stop);
+        self.running.retain(|_, running| !running.thread.is_finished());
+        for config in wanted {
+            if !self.running.contains_key(&SinkId::of(config)) {
+                self.running.insert(SinkId::of(config), self.start(config)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&self, config: &SinkConfig) -> Result<Running, Failure> {
         let (stop, stopped) = watch::channel(false);
         let name = format!("sink-{}", config.name);
-        let life =
-            Life { config, kafka: self.kafka.clone(), store: self.store.clone(), board: self.board.clone(), stopped };
+        let life = Life {
+            config: config.clone(),
+            kafka: self.kafka.clone(),
+            store: self.store.clone(),
+            board: self.board.clone(),
+            stopped,
+        };
         let runtime = Handle::current();
         let thread = std::thread::Builder::new().name(name).spawn(move || life.live(&runtime));
         let thread =
             thread.map_err(|error| Failure::setup("internal", format!("could not start a thread: {error}")))?;
-        self.running.push(Running { stop, thread });
-        Ok(())
+        Ok(Running { config: config.clone(), stop, thread })
     }
 
     /// Lets every sink finish its commits and leave its group.
     pub async fn drain(self) -> Result<(), Failure> {
-        for Running { stop, thread } in &self.running {
-            stop.send_replace(true);
-            thread.thread().unpark();
-        }
-        blocking(|| self.running.into_iter().for_each(|running| drop(running.thread.join()))).await
+        self.running.values().for_each(Running::stop);
+        blocking(|| self.running.into_values().for_each(|running| drop(running.thread.join()))).await
+    }
+}
+
+impl Running {
+    fn stop(&self) {
+        self.stop.send_replace(true);
+        self.thread.thread().unpark();
     }
 }
 
@@ -70,28 +94,40 @@ impl Life {
         let _span = tracing::error_span!("sink", sink = %id.name, generation = id.generation).entered();
         let _runtime = runtime.enter();
         let (mut log, mut backoff) = (FailureLog::new(&id), Backoff::default());
-        let mut sink = None;
+        // Dropping the set ends the monitor.
+        let (mut sink, mut monitor) = (None, JoinSet::new());
         self.board.update(&id, |_| {});
         while !*self.stopped.borrow() {
-            let session = catch_unwind(AssertUnwindSafe(|| self.session(runtime, &mut sink)));
+            let session = catch_unwind(AssertUnwindSafe(|| self.session(runtime, &mut sink, &mut monitor)));
             let crashed = |_| {
                 Err(Failure::setup("internal", "the sink crashed, and will start again; please report this as a bug"))
             };
             if let Err(failure) = session.unwrap_or_else(crashed) {
                 log.report(&failure);
-                self.board
-                    .update(&id, |status| (status.trouble, status.partitions) = (Some(failure), Default::default()));
+                self.board.update(&id, |status| {
+                    (status.trouble, status.has_joined, status.partitions) = (Some(failure), false, BTreeMap::new())
+                });
                 self.unless_stopped(runtime, tokio::time::sleep(backoff.next_wait()));
             }
         }
+        self.board.remove(&id);
     }
 
     /// Runs the sink until it is stopped, or needs a new Kafka client.
-    fn session(&self, runtime: &Handle, sink: &mut Option<Arc<Sink>>) -> Result<(), Failure> {
+    fn session(
+        &self,
+        runtime: &Handle,
+        sink: &mut Option<Arc<Sink>>,
+        monitor: &mut JoinSet<()>,
+    ) -> Result<(), Failure> {
         let sink = match sink {
             Some(sink) => sink,
             None => sink.insert(Arc::new(Sink::new(self.config.clone(), &self.kafka, self.store.clone())?)),
         };
+        if monitor.is_empty() {
+            self.board.update(&sink.id, |status| status.sink = Arc::downgrade(sink));
+            monitor.spawn(watch_lag(sink.clone(), self.board.clone()));
+        }
         // A replica that could not write must not join the group and take partitions from those that can.
         let prepare = async {
             sink.plan().await?;

@@ -1,6 +1,7 @@
 //! Carries one job from its records to its commit.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Sink;
@@ -8,6 +9,7 @@ use super::job::{Fate, Finished, Job};
 use super::shared::lock;
 use crate::batch::Batch;
 use crate::failure::{Failure, Halt, HaltReason, blocking};
+use crate::record::Record;
 use crate::store::{Commit, Committed, Stop, WRITE_CONFLICT};
 
 /// Writers that have met on a key are likely to meet again, so they take turns for this long.
@@ -81,19 +83,17 @@ impl Sink {
         let writes_alone = lock(&self.last_conflict).is_some_and(|when| when.elapsed() < TAKE_TURNS_FOR);
         let max_consecutive_dead_letters = self.config.dead_letters.max_consecutive;
         let started = Instant::now();
-        match self
+        let advances = job.advances();
+        self.committing.fetch_add(1, Ordering::Relaxed);
+        let committed = self
             .store
-            .commit(Commit {
-                sink: &self.id,
-                advances: &job.advances(),
-                batch,
-                writes_alone,
-                max_consecutive_dead_letters,
-            })
-            .await?
-        {
+            .commit(Commit { sink: &self.id, advances: &advances, batch, writes_alone, max_consecutive_dead_letters })
+            .await;
+        self.committing.fetch_sub(1, Ordering::Relaxed);
+        match committed? {
             Committed::Done(outcomes) => {
                 self.metrics.committed(batch, &outcomes, started.elapsed());
+                self.note_progress(&batch.records);
                 return Ok(Try::Done);
             }
             Committed::PlanOutdated => return Ok(Try::PlanOutdated),
@@ -106,6 +106,18 @@ impl Sink {
             }
         }
         Ok(Try::JobShrank)
+    }
+
+    /// Leaves what the lag monitor and `status` need to know of a commit.
+    fn note_progress(&self, records: &[Record]) {
+        let millis = |record: &Record| record.timestamp.map(|timestamp| timestamp.millis);
+        let runs = || records.chunk_by(|a, b| a.partition == b.partition && Arc::ptr_eq(&a.topic, &b.topic));
+        let lasts = runs().filter_map(<[_]>::last).filter_map(|record| Some((record.partition_id(), millis(record)?)));
+        lock(&self.last_stored_millis).extend(lasts);
+        if let Some(oldest) = records.iter().filter_map(millis).min() {
+            let age = jiff::Timestamp::now().as_millisecond().saturating_sub(oldest).max(0);
+            *lock(&self.last_latency) = Some((Instant::now(), age as f64 / 1e3));
+        }
     }
 
     /// A record that lacks a NOT NULL column is at fault itself if others have it, wherever the batch happens to end.

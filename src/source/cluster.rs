@@ -1,6 +1,7 @@
 //! Questions to a Kafka cluster, from outside the consumer group.
 
 mod epochs;
+mod groups;
 mod topic_settings;
 
 use std::collections::BTreeMap;
@@ -41,16 +42,6 @@ impl Cluster {
         let bootstrap_servers = settings.bootstrap_servers.clone();
         let consumer = settings.consumer()?;
         Ok(Self(Arc::new(Client { consumer, fetcher: Mutex::default(), bootstrap_servers, refusal: Mutex::default() })))
-    }
-
-    /// Fails if this user has no right at all on the group. It does not join.
-    pub async fn look_at_group(&self, group: &str) -> Result<(), Failure> {
-        let group = group.to_owned();
-        self.ask(move |client| {
-            ffi::describe_group(&client.consumer, &group, TIMEOUT)
-                .map_err(|code| client.failure(code, &format!("describe group {group}")))
-        })
-        .await
     }
 
     pub async fn topology(&self, topics: &[String]) -> Result<Topology, Failure> {
@@ -157,15 +148,7 @@ impl Client {
         for partition in partitions {
             question.add_partition_offset(&partition.topic, partition.number, which).map_err(failed)?;
         }
-        let answer = self.consumer.offsets_for_times(question, TIMEOUT).map_err(failed)?;
-        let mut offsets = BTreeMap::new();
-        for item in answer.elements() {
-            item.error().map_err(failed)?;
-            if let Offset::Offset(offset) = item.offset() {
-                offsets.insert(PartitionId { topic: item.topic().into(), number: item.partition() }, offset);
-            }
-        }
-        Ok(offsets)
+        offsets_of(&self.consumer.offsets_for_times(question, TIMEOUT).map_err(failed)?).map_err(failed)
     }
 
     fn read(&self, mut ranges: BTreeMap<PartitionId, Range<i64>>) -> Result<Vec<Record>, Failure> {
@@ -229,4 +212,16 @@ impl Client {
     fn failure(&self, code: Code, action: &str) -> Failure {
         classify(code, &format!("could not {action} at {}: {code}", self.bootstrap_servers))
     }
+}
+
+/// Leaves out the partitions that have no offset.
+fn offsets_of(answer: &TopicPartitionList) -> Result<BTreeMap<PartitionId, i64>, KafkaError> {
+    let mut offsets = BTreeMap::new();
+    for item in answer.elements() {
+        item.error()?;
+        if let Offset::Offset(offset) = item.offset() {
+            offsets.insert(PartitionId { topic: item.topic().into(), number: item.partition() }, offset);
+        }
+    }
+    Ok(offsets)
 }

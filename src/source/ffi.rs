@@ -262,7 +262,8 @@ pub(super) fn topic_settings(
     }
 }
 
-pub(super) fn describe_group(consumer: &BaseConsumer, group: &str, timeout: Duration) -> Result<(), Code> {
+/// Under either group protocol. A group that does not exist has none.
+pub(super) fn count_members(consumer: &BaseConsumer, group: &str, timeout: Duration) -> Result<usize, Code> {
     let name = CString::new(group).map_err(|_| Code::InvalidGroupId)?;
     // SAFETY: the request copies the name. What `read` touches belongs to the reply.
     unsafe {
@@ -272,9 +273,12 @@ pub(super) fn describe_group(consumer: &BaseConsumer, group: &str, timeout: Dura
         let read = |reply| {
             let (result, mut count) = (rd::rd_kafka_event_DescribeConsumerGroups_result(reply), 0);
             let groups = rd::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
-            let group = *slice(groups, count).and_then(<[_]>::first).ok_or(Code::GroupIdNotFound)?;
-            let error = rd::rd_kafka_ConsumerGroupDescription_error(group);
-            if error.is_null() { Ok(()) } else { Err(rd::rd_kafka_error_code(error).into()) }
+            let group = *slice(groups, count).and_then(<[_]>::first).ok_or(Code::Fail)?;
+            match Code::from(rd::rd_kafka_error_code(rd::rd_kafka_ConsumerGroupDescription_error(group))) {
+                Code::NoError => Ok(rd::rd_kafka_ConsumerGroupDescription_member_count(group)),
+                Code::GroupIdNotFound => Ok(0),
+                code => Err(code),
+            }
         };
         admin(consumer, timeout, send, read)?
     }

@@ -11,7 +11,8 @@ macro_rules! migrations {
 }
 
 /// A migration's version is its place here, from 1. Never edit one that has been released.
-const MIGRATIONS: &[(&str, &str)] = &migrations!["0001_offsets_and_dead_letters", "0002_breaker_and_skipped_ranges"];
+const MIGRATIONS: &[(&str, &str)] =
+    &migrations!["0001_offsets_and_dead_letters", "0002_breaker_and_skipped_ranges", "0003_replicas"];
 
 const LEDGER: &str = "CREATE TABLE migrations (
     version    integer PRIMARY KEY,

@@ -18,6 +18,7 @@ mod rank;
 mod refusal;
 mod rehearse;
 mod repair;
+mod replicas;
 mod sql;
 mod statements;
 mod survey;

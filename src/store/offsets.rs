@@ -24,6 +24,13 @@ pub struct StoredOffset {
     pub halt: Option<Halt>,
 }
 
+impl StoredOffset {
+    /// `None` if it belongs to another log than the one that the partition has now.
+    pub fn offset_in(&self, topology: &Topology, partition: &PartitionId) -> Option<i64> {
+        (!self.identity.differs_from(&topology.identity(&partition.topic))).then_some(self.position.offset)
+    }
+}
+
 pub type StoredOffsets = BTreeMap<PartitionId, StoredOffset>;
 
 impl Store {

@@ -16,11 +16,17 @@ impl Store {
     /// Records the sink as the writer of its tables, and reads its plan.
     pub async fn open_plan(&self, config: &SinkConfig) -> Result<Plan, Failure> {
         let transaction = self.begin_with(&locks::state()).await?;
-        let revision = register_generation(&transaction, config).await?;
-        let plan = read(&transaction, config, revision).await?;
-        register_tables(&transaction, config, &plan).await?;
+        let plan = open(&transaction, config).await?;
         transaction.commit().await?;
         Ok(plan)
+    }
+
+    /// Whether the sink could run, with nothing recorded.
+    pub async fn try_plan(&self, config: &SinkConfig) -> Result<(), Failure> {
+        let transaction = self.begin_with(&locks::state()).await?;
+        let opened = open(&transaction, config).await;
+        transaction.rollback().await?;
+        opened.map(drop)
     }
 
     pub async fn remember_columns(&self, sink: &SinkId, batch: &Batch) -> Result<(), Failure> {
@@ -28,6 +34,13 @@ impl Store {
         remember_columns(&transaction, sink, batch).await?;
         Ok(transaction.commit().await?)
     }
+}
+
+async fn open(transaction: &Transaction, config: &SinkConfig) -> Result<Plan, Failure> {
+    let revision = register_generation(transaction, config).await?;
+    let plan = read(transaction, config, revision).await?;
+    register_tables(transaction, config, &plan).await?;
+    Ok(plan)
 }
 
 pub(super) async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {

@@ -60,6 +60,7 @@ impl SinkMetrics {
             return;
         }
         self.measure_latency(batch, jiff::Timestamp::now());
+        self.measure_producer_leg(batch);
         self.transaction_seconds.record(transaction);
         self.batch_records.record(batch.records.len() as f64);
         self.absent_fields.increment(batch.fields.absent);
@@ -84,6 +85,22 @@ impl SinkMetrics {
             histograms[usize::from(timestamp.clock == Clock::CreateTime)]
                 .get_or_insert_with(|| histogram!("pgratchet_end_to_end_latency_seconds", labels()))
                 .record_many(seconds.max(0.0), run.len());
+        }
+    }
+
+    /// Only the broker's own stamp says when a record reached it.
+    fn measure_producer_leg(&self, batch: &Batch) {
+        let mut histogram = None;
+        for &(record, happened) in &batch.event_times {
+            let Some(appended) = batch.records[record].timestamp.filter(|stamp| stamp.clock == Clock::LogAppendTime)
+            else {
+                continue;
+            };
+            let millis = appended.millis.saturating_sub(happened);
+            self.clock_skew.increment(u64::from(millis < 0));
+            histogram
+                .get_or_insert_with(|| histogram!("pgratchet_producer_latency_seconds", labels(&self.sink, &[])))
+                .record(millis.max(0) as f64 / 1e3);
         }
     }
 

@@ -46,7 +46,7 @@ impl Exporter {
     pub fn render(&self, board: &StatusBoard) -> String {
         let gauges = PrometheusBuilder::new().build_recorder();
         metrics::with_local_recorder(&gauges, || {
-            describe_gauge!("pgratchet_halted", "1 while the sink, or one of its partitions, waits for a person.");
+            describe_gauges();
             board.snapshot().iter().for_each(|(sink, status)| set_gauges(sink, status));
         });
         self.0.render() + &gauges.handle().render()
@@ -58,6 +58,31 @@ fn set_gauges(sink: &SinkId, status: &SinkStatus) {
         let is_halted = status.halts().any(|failure| failure.reason == *reason);
         gauge!("pgratchet_halted", labels(sink, &[("reason", reason)])).set(u8::from(is_halted));
     }
+    gauge!("pgratchet_assigned_partitions", labels(sink, &[])).set(status.partitions.len() as f64);
+    let now = jiff::Timestamp::now();
+    for (partition, lag) in status.lags() {
+        let labels = labels(sink, &[("topic", &partition.topic), ("partition", &partition.number.to_string())]);
+        let values = [
+            ("pgratchet_lag_records", Some(lag.records() as f64)),
+            ("pgratchet_lag_seconds", lag.seconds(now)),
+            ("pgratchet_retention_used_ratio", lag.retention_used(now)),
+            ("pgratchet_produce_rate", lag.rates.map(|rates| rates.produce)),
+            ("pgratchet_consume_rate", lag.rates.map(|rates| rates.consume)),
+        ];
+        for (name, value) in values {
+            value.into_iter().for_each(|value| gauge!(name, labels.clone()).set(value));
+        }
+    }
+}
+
+fn describe_gauges() {
+    describe_gauge!("pgratchet_halted", "1 while the sink, or one of its partitions, waits for a person.");
+    describe_gauge!("pgratchet_assigned_partitions", "Partitions that the group has given this replica.");
+    describe_gauge!("pgratchet_lag_records", "Offsets between the stored one and the end of the log.");
+    describe_gauge!("pgratchet_lag_seconds", "Age of the oldest record not yet stored; 0 when caught up.");
+    describe_gauge!("pgratchet_retention_used_ratio", "That age over the topic's retention.");
+    describe_gauge!("pgratchet_produce_rate", "Offsets added to the log each second, over the last 15 seconds.");
+    describe_gauge!("pgratchet_consume_rate", "Offsets stored each second, over the last 15 seconds.");
 }
 
 fn describe_events() {
@@ -73,6 +98,8 @@ fn describe_events() {
         "pgratchet_end_to_end_latency_seconds",
         "From a record's timestamp to the reply to its COMMIT."
     );
+    describe_gauge!("pgratchet_sink_file_broken", "1 while an edit of the sink file cannot be taken up.");
+    describe_histogram!("pgratchet_producer_latency_seconds", "From a record's event_time to its LogAppendTime.");
     describe_histogram!("pgratchet_transaction_seconds", "Time that Postgres took over a batch, waits included.");
     describe_histogram!("pgratchet_batch_records", "Records in a committed batch.");
 }

@@ -13,6 +13,7 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 use super::Exporter;
+use super::overview::Overview;
 use crate::failure::Failure;
 use crate::sink::StatusBoard;
 
@@ -21,9 +22,16 @@ const STALLED_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Routes {
-    pub exporter: Exporter,
-    pub board: StatusBoard,
-    pub is_ready: Arc<AtomicBool>,
+    exporter: Exporter,
+    board: StatusBoard,
+    is_ready: Arc<AtomicBool>,
+    overview: Arc<Overview>,
+}
+
+impl Routes {
+    pub fn new(exporter: Exporter, board: StatusBoard, is_ready: Arc<AtomicBool>) -> Self {
+        Self { exporter, board, is_ready, overview: Arc::default() }
+    }
 }
 
 /// Serves in the background for as long as the process lives.
@@ -31,14 +39,21 @@ pub async fn serve(address: SocketAddr, routes: Routes) -> Result<(), Failure> {
     let cannot = |error| Failure::setup("http", format!("cannot listen on {address}: {error}; change http.listen"));
     let listener = TcpListener::bind(address).await.map_err(cannot)?;
     tracing::info!(address = %listener.local_addr().map_err(cannot)?, "listening");
-    let router =
-        Router::new().route("/metrics", get(metrics)).route("/healthz", get(health)).route("/readyz", get(readiness));
+    let router = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .route("/status", get(status));
     tokio::spawn(axum::serve(listener, router.with_state(routes)).into_future());
     Ok(())
 }
 
 async fn metrics(State(routes): State<Routes>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], routes.exporter.render(&routes.board))
+}
+
+async fn status(State(routes): State<Routes>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "application/json")], routes.overview.json(&routes.board).await)
 }
 
 /// An outage or a halt is no reason to restart the process, so only a loop that has stopped turning fails this.

@@ -4,6 +4,7 @@ mod events;
 mod exporter;
 mod http;
 mod logs;
+mod overview;
 
 pub use events::{FailureLog, SinkMetrics};
 pub use exporter::Exporter;

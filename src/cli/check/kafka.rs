@@ -28,7 +28,7 @@ pub async fn examine(kafka: &KafkaConfig, sink: &SinkConfig, count: usize) -> (V
     }
     if is_reachable {
         // A group that has not formed yet is no fault.
-        let refusal = cluster.look_at_group(&sink.group_id).await.err();
+        let refusal = cluster.group_members(&sink.group_id).await.err();
         findings.extend(refusal.filter(|failure| failure.reason == "kafka_denied").map(Finding::from));
     }
     sample.sort_by_key(|record| (record.partition_id(), record.offset));

@@ -1,0 +1,111 @@
+//! `pgratchet status`
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::Error;
+use super::output::{say, say_json, table};
+use crate::config::Config;
+use crate::failure::Failure;
+use crate::sink::Sink;
+use crate::status::{Observer, PartitionRow, SinkReport, duration};
+use crate::store::Store;
+
+/// Between two looks, which is what it takes to know a rate.
+const PERIOD: Duration = Duration::from_secs(2);
+const CLEAR_SCREEN: &[u8] = b"\x1b[H\x1b[2J";
+
+/// Show how far behind each sink is, why, and what to do. Needs no running service
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pgratchet status\n  pgratchet status orders --watch")]
+pub struct Args {
+    /// The sinks to show [default: all]
+    #[arg(value_name = "SINK")]
+    sinks: Vec<String>,
+    /// Print JSON; with --watch, one line for each look
+    #[arg(long)]
+    json: bool,
+    /// Look again every two seconds, until interrupted
+    #[arg(long)]
+    watch: bool,
+}
+
+pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
+    let (config, files) = Config::load_with_sinks(config, &args.sinks)?;
+    let store = Store::new(&config.service.postgres)?;
+    let watched = |sink| Ok((Sink::new(sink, &config.service.kafka, store.clone())?, Observer::default()));
+    let mut sinks = files.into_iter().map(watched).collect::<Result<Vec<_>, Failure>>()?;
+
+    let mut reports = look(&mut sinks).await;
+    loop {
+        if args.watch || reports.iter().any(|report| report.error.is_none()) {
+            tokio::time::sleep(PERIOD).await;
+            reports = look(&mut sinks).await;
+        }
+        show(&reports, args)?;
+        // This write also finds out when the reader of a pipe has gone.
+        if !args.watch || writeln!(std::io::stdout()).is_err() {
+            break;
+        }
+    }
+    match reports.iter().find_map(|report| report.error.as_ref()) {
+        Some(error) => Err(Failure::passing("unreachable", &error.message).into()),
+        None => Ok(()),
+    }
+}
+
+async fn look(sinks: &mut [(Sink, Observer)]) -> Vec<SinkReport> {
+    join_all(sinks.iter_mut().map(|(sink, observer)| observer.observe(sink, None))).await
+}
+
+fn show(reports: &[SinkReport], args: &Args) -> Result<(), Failure> {
+    match (args.json, args.watch) {
+        (true, true) => drop(write!(std::io::stdout(), "{}", json!({ "sinks": reports }))),
+        (true, false) => say_json(&json!({ "sinks": reports }))?,
+        (false, _) => {
+            if args.watch && std::io::stdout().is_terminal() {
+                let _ = std::io::stdout().write_all(CLEAR_SCREEN);
+            }
+            say(reports.iter().map(describe).collect::<Vec<_>>().join("\n\n"));
+        }
+    }
+    Ok(())
+}
+
+fn describe(report: &SinkReport) -> String {
+    let headings = ["PARTITION", "STORED", "START", "END", "LAG", "AGE", "OWNER", "LAST ERROR"];
+    let rate = |rate: Option<f64>| rate.map_or("?".into(), |rate| format!("{rate:.0}"));
+    let mut lines = vec![
+        format!("{}, generation {}", report.sink, report.generation),
+        table(headings, report.partitions.iter().map(row)),
+        format!(
+            "\nLag: {} records. In: {}/s. Out: {}/s. Outlook: {}.",
+            report.lag_records,
+            rate(report.produce_rate),
+            rate(report.consume_rate),
+            report.outlook()
+        ),
+    ];
+    for finding in std::iter::once(&report.diagnosis).chain(&report.other_findings) {
+        lines.push(format!("Diagnosis: {}\nNext step: {}", finding.summary, finding.next_step));
+    }
+    lines.join("\n")
+}
+
+fn row(row: &PartitionRow) -> [String; 8] {
+    let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
+    [
+        row.id.to_string(),
+        or_dash(row.stored_offset.map(|offset| offset.to_string())),
+        row.log_start.to_string(),
+        row.log_end.to_string(),
+        row.lag_records.to_string(),
+        or_dash(row.lag_seconds.map(duration)),
+        or_dash(row.owner.clone()),
+        or_dash(row.last_error.as_ref().map(|error| error.reason.clone())),
+    ]
+}
