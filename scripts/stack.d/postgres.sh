@@ -88,6 +88,7 @@ postgres_stop() {
 install_test_tools() {
     have openssl || install_packages openssl
     install_pgbouncer
+    install_deploy_tools
 }
 
 # Tests start a PgBouncer of their own, so the service that Debian's package has just started is turned off.

@@ -3,6 +3,7 @@
 mod caught_up;
 mod check;
 mod context;
+mod health;
 mod init;
 mod input;
 mod migrate;
@@ -51,6 +52,7 @@ enum Command {
     Offsets(offsets::Command),
     Resume(unstick::ResumeArgs),
     Skip(unstick::SkipArgs),
+    Health(health::Args),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Example:\n  pgratchet completions bash > /etc/bash_completion.d/pgratchet")]
     Completions {
@@ -95,6 +97,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
         match &cli.command {
             Command::Run(args) => run::execute(&cli.config, args).await,
             Command::Check(args) => check::execute(&cli.config, args).await,
+            Command::Health(_) => health::execute(&cli.config).await,
             Command::Try(args) => try_file::execute(&cli.config, args).await,
             Command::Init(args) => init::execute(&cli.config, args).await,
             Command::Migrate(args) => migrate::execute(&cli.config, args).await,

@@ -80,6 +80,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// A variable of the environment, unless it is unset or empty.
+    pub fn variable(self, name: &str) -> Option<String> {
+        self.variables.variable(name).ok().flatten().filter(|value| !value.is_empty())
+    }
+
     fn expanded(self, text: &str) -> Result<String, Vec<String>> {
         match expand(text, self.variables) {
             Err(_) if self.variables.excuses(&self.place().key) => expand(text, &StandIns),

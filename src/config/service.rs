@@ -11,6 +11,9 @@ use super::table_name::read_identifier;
 use super::{KafkaProperties, Secret, kafka_properties, sink};
 
 const DEFAULT_SINKS_FOLDER: &str = "sinks";
+/// Gives the default, so that an image can listen on every interface while the file still has the last word.
+const LISTEN_VARIABLE: &str = "PGRATCHET_HTTP_LISTEN";
+const ADDRESS: &str = r#"an IP address and a port, such as "127.0.0.1:9464" or "[::]:9464""#;
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,7 +47,7 @@ pub(super) fn read(file: Field<'_>) -> Checked<ServiceConfig> {
         let sinks_folder = service.or("sinks", beside(file, DEFAULT_SINKS_FOLDER), read_path);
         let kafka = service.nested("kafka", read_kafka);
         let postgres = service.nested("postgres", read_postgres);
-        let http_listen = service.nested("http", |http| http.or("listen", DEFAULT_LISTEN, read_address));
+        let http_listen = service.nested("http", |http| read_listen(http, file));
         service.optional("defaults", sink::check_defaults);
         Some(ServiceConfig {
             sinks_folder: sinks_folder?,
@@ -89,8 +92,14 @@ fn read_postgres(postgres: &mut Section<'_>) -> Option<PostgresConfig> {
     Some(PostgresConfig { timeout: timeout?, url: url?.into(), schema: schema?, max_connections: max_connections? })
 }
 
-fn read_address(field: Field<'_>) -> Checked<SocketAddr> {
-    field.convert(r#"an IP address and a port, such as "127.0.0.1:9464" or "[::]:9464""#, |text| {
-        text.replace("localhost:", "127.0.0.1:").parse().ok()
-    })
+fn read_listen(http: &mut Section<'_>, file: Field<'_>) -> Option<SocketAddr> {
+    let default = file.variable(LISTEN_VARIABLE).map_or(Some(DEFAULT_LISTEN), |text| parse_address(text.trim()));
+    if default.is_none() {
+        http.require("listen", &format!("{LISTEN_VARIABLE} is not valid; set it, or this key, to {ADDRESS}"));
+    }
+    http.optional("listen", |field| field.convert(ADDRESS, parse_address)).or(default)
+}
+
+fn parse_address(text: &str) -> Option<SocketAddr> {
+    text.replace("localhost:", "127.0.0.1:").parse().ok()
 }

@@ -12,6 +12,7 @@ mod config_errors;
 mod connections;
 mod dead_letters;
 mod deletes;
+mod deploy;
 mod encoders;
 mod failures;
 mod faults;

@@ -19,7 +19,7 @@ pub use database::Database;
 pub use kafka::{Topic, describe_group, is_mock_broker};
 pub use metrics::{Metrics, Sample};
 pub use nix::sys::signal::Signal;
-pub use process::Process;
+pub use process::{Process, http_get};
 pub use producer::{Producer, Record};
 pub use proxy::Proxy;
 pub use wait::{wait_for, wait_for_value, wait_until, wait_within};

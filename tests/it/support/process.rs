@@ -154,7 +154,7 @@ fn read(file: &NamedTempFile) -> String {
 }
 
 /// HTTP/1.0, so that the body is never chunked and ends with the connection.
-fn http_get(address: SocketAddr, path: &str) -> std::io::Result<String> {
+pub fn http_get(address: SocketAddr, path: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
