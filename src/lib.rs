@@ -14,6 +14,7 @@ mod decode;
 mod failure;
 mod fault;
 mod infer;
+mod letter;
 mod mapping;
 mod record;
 mod record_file;

@@ -3,6 +3,7 @@
 mod caught_up;
 mod check;
 mod context;
+mod dlq;
 mod health;
 mod init;
 mod input;
@@ -53,6 +54,8 @@ enum Command {
     Resume(unstick::ResumeArgs),
     Skip(unstick::SkipArgs),
     Health(health::Args),
+    #[command(subcommand)]
+    Dlq(dlq::Command),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Example:\n  pgratchet completions bash > /etc/bash_completion.d/pgratchet")]
     Completions {
@@ -108,6 +111,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
             }
             Command::Offsets(command) => offsets::execute(&cli.config, command).await,
             Command::Resume(args) => unstick::resume(&cli.config, args).await,
+            Command::Dlq(command) => dlq::execute(&cli.config, command).await,
             Command::Skip(args) => unstick::skip(&cli.config, args).await,
         }
     });

@@ -80,7 +80,8 @@ pub async fn skip(config: &Path, args: &SkipArgs) -> Result<(), Error> {
         let record = next_record(&sink, partition, stored).await?;
         let why = stored.halt.as_ref().map(|halt| format!(", halted for {}", halt.reason.code())).unwrap_or_default();
         let fault = Fault::new(Reason::Skipped, format!("set aside with `pgratchet skip`{why}"));
-        if args.execute && !sink.store.skip(&sink.id, stored.position.offset, &record, &fault).await? {
+        let publishes = sink.publishes_dead_letters();
+        if args.execute && !sink.store.skip(&sink.id, stored.position.offset, &record, &fault, publishes).await? {
             return Err(Failure::setup(
                 "not_stuck",
                 format!("{partition} has moved on by itself, so nothing was skipped"),

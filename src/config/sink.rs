@@ -87,6 +87,9 @@ pub struct RecordLimits {
 pub struct DeadLetters {
     /// A partition halts rather than make more than this many in a row.
     pub max_consecutive: Option<i64>,
+    /// Where to publish them too.
+    pub topic: Option<String>,
+    pub keep: Retention,
 }
 
 /// How long something is kept.
@@ -167,7 +170,7 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
     let kafka_properties = sink.nested("kafka", kafka_properties::read);
     let batch = sink.nested("batch", BatchLimits::read);
     let limits = sink.nested("limits", RecordLimits::read);
-    let dead_letters = sink.nested("dead_letters", DeadLetters::read);
+    let dead_letters = sink.nested("dead_letters", |letters| DeadLetters::read(letters, topics.as_deref()));
     let tables = sink.required("table", table::ADD_A_BLOCK, |blocks| table::read_all(blocks, envelope));
     Some(SinkConfig {
         name: name.to_owned(),
@@ -257,9 +260,20 @@ impl RecordLimits {
 }
 
 impl DeadLetters {
-    fn read(letters: &mut Section<'_>) -> Option<Self> {
+    fn read(letters: &mut Section<'_>, topics_read: Option<&[String]>) -> Option<Self> {
         let max_consecutive = letters.or("max_consecutive", 1000, |field| field.integer(0..=i64::MAX));
-        Some(Self { max_consecutive: Some(max_consecutive?).filter(|limit| *limit > 0) })
+        let topic = letters.or("topic", None, |field| {
+            let name = |topic: &str| is_topic_name(topic).then(|| Some(topic.to_owned()));
+            field.convert("a topic's name (up to 249 of A-Z a-z 0-9 . _ -)", name)
+        });
+        let keep = letters.or("keep", Retention::Forever, Retention::read);
+        if let (Some(Some(topic)), Some(topics_read)) = (&topic, topics_read)
+            && topics_read.contains(topic)
+        {
+            letters
+                .conflict("topic", "the sink reads this topic, so each dead letter would make another; choose another");
+        }
+        Some(Self { max_consecutive: Some(max_consecutive?).filter(|limit| *limit > 0), topic: topic?, keep: keep? })
     }
 }
 

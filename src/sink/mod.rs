@@ -9,6 +9,7 @@ mod machine_tests;
 mod monitor;
 mod partition;
 mod presence;
+mod relay;
 mod reload;
 mod runner;
 mod shared;

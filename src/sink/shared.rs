@@ -90,8 +90,16 @@ impl Sink {
         }
     }
 
+    /// Whether a dead letter that is stored now is also meant for a topic.
+    pub fn publishes_dead_letters(&self) -> bool {
+        self.config.dead_letters.topic.is_some()
+    }
+
     /// Drops what has been kept for as long as the sink file asks.
     pub(super) async fn tidy(&self) -> Result<(), Failure> {
+        if let Retention::For(age) = self.config.dead_letters.keep {
+            self.store.expire_letters(&self.id.name, age).await?;
+        }
         let plan = self.plan().await?;
         for target in plan.targets.iter().filter(|target| target.has_graves) {
             if let Retention::For(age) = target.config.remember_deletes {

@@ -33,6 +33,8 @@ pub struct SinkStatus {
     pub past_halts: BTreeSet<&'static str>,
     /// Of all partitions, when Postgres last answered.
     pub offsets: Option<Arc<StoredOffsets>>,
+    /// How many dead letters the relay has yet to publish, if the sink has one.
+    pub letters_waiting: Option<i64>,
     pub(super) lags: BTreeMap<PartitionId, Lag>,
     pub(super) time: TimeShares,
     rebalances: Vec<i64>,
@@ -57,6 +59,7 @@ impl SinkStatus {
             partitions: BTreeMap::new(),
             past_halts: BTreeSet::new(),
             offsets: None,
+            letters_waiting: None,
             lags: BTreeMap::new(),
             time: TimeShares::default(),
             rebalances: Vec::new(),

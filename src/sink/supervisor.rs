@@ -9,8 +9,10 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::monitor::watch_lag;
+use super::relay::{let_relay_finish, relay_letters};
 use super::runner::Runner;
 use super::{Sink, StatusBoard};
 use crate::backoff::Backoff;
@@ -110,6 +112,7 @@ impl Life {
                 self.unless_stopped(runtime, tokio::time::sleep(backoff.next_wait()));
             }
         }
+        sink.iter().for_each(|sink| runtime.block_on(let_relay_finish(sink)));
         self.board.remove(&id);
     }
 
@@ -127,6 +130,7 @@ impl Life {
         if monitor.is_empty() {
             self.board.update(&sink.id, |status| status.sink = Arc::downgrade(sink));
             monitor.spawn(watch_lag(sink.clone(), self.board.clone()));
+            monitor.spawn(relay_letters(sink.clone(), self.board.clone()).in_current_span());
         }
         // A replica that could not write must not join the group and take partitions from those that can.
         let prepare = async {

@@ -87,7 +87,14 @@ impl Sink {
         self.committing.fetch_add(1, Ordering::Relaxed);
         let committed = self
             .store
-            .commit(Commit { sink: &self.id, advances: &advances, batch, writes_alone, max_consecutive_dead_letters })
+            .commit(Commit {
+                sink: &self.id,
+                advances: &advances,
+                batch,
+                writes_alone,
+                max_consecutive_dead_letters,
+                publishes_dead_letters: self.publishes_dead_letters(),
+            })
             .await;
         self.committing.fetch_sub(1, Ordering::Relaxed);
         match committed? {

@@ -6,6 +6,7 @@ mod fetcher;
 #[allow(unsafe_code)]
 mod ffi;
 mod member;
+mod publisher;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use cluster::Cluster;
 pub use fetcher::Fetch;
 pub use member::{Member, Polled};
+pub use publisher::Publisher;
 pub use settings::ClientSettings;
 
 use crate::record::PartitionId;

@@ -6,6 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::error::KafkaError;
+use rdkafka::producer::FutureProducer;
 use rdkafka::types::RDKafkaConfRes;
 
 use crate::config::{KafkaConfig, KafkaProperties};
@@ -47,6 +48,36 @@ const FIXED: &[(&str, &str)] = &[
     ("allow.auto.create.topics", "false"),
 ];
 
+const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
+    // The broker is to judge what is too large, up to about the largest request that it reads by default.
+    ("message.max.bytes", "100000000"),
+    // A key goes where Kafka's Java client would put it.
+    ("partitioner", "murmur2_random"),
+];
+
+/// The timeout ends well within the relay's lease on a letter.
+const PRODUCER_FIXED: &[(&str, &str)] = &[("acks", "all"), ("message.timeout.ms", "10000")];
+
+/// How the names begin of the settings that a producer would warn of.
+const CONSUMER_ONLY: &[&str] = &[
+    "auto.commit.",
+    "auto.offset.",
+    "check.crcs",
+    "consume.",
+    "coordinator.",
+    "enable.auto.",
+    "enable.partition.eof",
+    "fetch.",
+    "group.",
+    "heartbeat.",
+    "isolation.level",
+    "max.partition.fetch.",
+    "max.poll.",
+    "partition.assignment.",
+    "queued.",
+    "session.",
+];
+
 /// All that it takes to reach one sink's cluster. Not `Debug`, since it holds credentials.
 #[derive(Clone)]
 pub struct ClientSettings {
@@ -72,6 +103,17 @@ impl ClientSettings {
 
     pub(super) fn consumer(&self) -> Result<BaseConsumer, Failure> {
         self.config().create().map_err(refused)
+    }
+
+    pub(super) fn producer(&self) -> Result<FutureProducer, Failure> {
+        let (consumers, mut config) = (self.config(), ClientConfig::new());
+        let shared = consumers.config_map();
+        let shared = shared.iter().map(|(name, value)| (&**name, &**value));
+        let shared = shared.filter(|(name, _)| !CONSUMER_ONLY.iter().any(|start| name.starts_with(start)));
+        for (name, value) in PRODUCER_DEFAULTS.iter().copied().chain(shared).chain(PRODUCER_FIXED.iter().copied()) {
+            config.set(name, value);
+        }
+        config.set_log_level(consumers.log_level).create().map_err(refused)
     }
 
     fn config(&self) -> ClientConfig {

@@ -28,6 +28,7 @@ pub struct Commit<'a> {
     /// Whether to keep other writers out of the tables, which rules out deadlocks and races with them.
     pub writes_alone: bool,
     pub max_consecutive_dead_letters: Option<i64>,
+    pub publishes_dead_letters: bool,
 }
 
 /// Unless it is `Done`, nothing was changed.
@@ -84,7 +85,7 @@ impl Store {
 }
 
 async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) -> Result<Committed, Failure> {
-    let Commit { sink, advances, batch, max_consecutive_dead_letters: limit, .. } = commit;
+    let Commit { sink, advances, batch, max_consecutive_dead_letters: limit, publishes_dead_letters, .. } = commit;
     let (is_current, moved, opened) = futures_util::future::join3(
         plans::is_current(transaction, sink, &batch.plan),
         offsets::advance(transaction, sink, advances),
@@ -112,7 +113,7 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
         }
     }
     let letters: Vec<_> = outcomes.faults.iter().map(|(record, fault)| (&batch.records[*record], fault)).collect();
-    dead_letters::insert(transaction, sink, &letters).await?;
+    dead_letters::insert(transaction, sink, &letters, publishes_dead_letters).await?;
     plans::remember_columns(transaction, sink, batch).await?;
     Ok(Committed::Done(outcomes))
 }

@@ -11,8 +11,12 @@ macro_rules! migrations {
 }
 
 /// A migration's version is its place here, from 1. Never edit one that has been released.
-const MIGRATIONS: &[(&str, &str)] =
-    &migrations!["0001_offsets_and_dead_letters", "0002_breaker_and_skipped_ranges", "0003_replicas"];
+const MIGRATIONS: &[(&str, &str)] = &migrations![
+    "0001_offsets_and_dead_letters",
+    "0002_breaker_and_skipped_ranges",
+    "0003_replicas",
+    "0004_redrive_and_relay"
+];
 
 const LEDGER: &str = "CREATE TABLE migrations (
     version    integer PRIMARY KEY,

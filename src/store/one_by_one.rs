@@ -7,7 +7,7 @@ use super::locks::Access;
 use super::params::arrays;
 use super::statements::Statements;
 use super::transaction::Transaction;
-use super::{SinkId, graves};
+use super::{SinkId, graves, plans};
 use crate::batch::{Batch, Form, Input, Outcome};
 use crate::failure::{Failure, Halt, HaltReason};
 use crate::fault::Fault;
@@ -41,6 +41,8 @@ pub(super) struct OneByOne<'a> {
     /// By table: the columns that the role may read. Empty when rows are not wanted.
     readable: Vec<Vec<usize>>,
     has_looked_ahead: bool,
+    /// The tables and columns that these records were the first to carry.
+    learned: Vec<(String, String)>,
 }
 
 impl<'a> OneByOne<'a> {
@@ -55,7 +57,7 @@ impl<'a> OneByOne<'a> {
             readable.push(readable_columns(transaction, &planned.table).await?);
         }
         transaction.run(FIRST_ATTEMPT).await?;
-        Ok(Self { transaction, sink, plan: Arc::new(plan), readable, has_looked_ahead: false })
+        Ok(Self { transaction, sink, plan: Arc::new(plan), readable, has_looked_ahead: false, learned: Vec::new() })
     }
 
     /// `later` are the records that follow. They tell whether a NOT NULL column is unfed, or only missing here.
@@ -70,6 +72,12 @@ impl<'a> OneByOne<'a> {
         ahead.forget_optional_columns();
         self.learn_columns(ahead)?;
         self.attempt(record).await
+    }
+
+    /// For a caller that commits.
+    pub async fn remember_columns(self) -> Result<(), Failure> {
+        let (tables, columns) = self.learned.iter().map(|(table, column)| (table.clone(), column.as_str())).unzip();
+        plans::store_columns(self.transaction, self.sink, tables, columns).await
     }
 
     fn prepare(&self, records: &[Record]) -> Batch {
@@ -122,6 +130,8 @@ impl<'a> OneByOne<'a> {
     }
 
     fn learn_columns(&mut self, mut batch: Batch) -> Result<(), Failure> {
+        let named = |(table, column): (usize, &str)| (batch.plan.tables[table].table.name.to_string(), column.into());
+        self.learned.extend(batch.newly_written().map(named));
         let written = std::mem::take(&mut batch.written);
         drop(batch);
         self.plan_mut()?.tables.iter_mut().zip(written).for_each(|(planned, written)| planned.written = written);

@@ -133,6 +133,15 @@ pub(super) async fn is_current(transaction: &Transaction, sink: &SinkId, plan: &
 pub(super) async fn remember_columns(transaction: &Transaction, sink: &SinkId, batch: &Batch) -> Result<(), Failure> {
     let (tables, columns): (Vec<String>, Vec<&str>) =
         batch.newly_written().map(|(table, column)| (batch.plan.tables[table].table.name.to_string(), column)).unzip();
+    store_columns(transaction, sink, tables, columns).await
+}
+
+pub(super) async fn store_columns(
+    transaction: &Transaction,
+    sink: &SinkId,
+    tables: Vec<String>,
+    columns: Vec<&str>,
+) -> Result<(), Failure> {
     if tables.is_empty() {
         return Ok(());
     }

@@ -58,7 +58,14 @@ impl Store {
     }
 
     /// Makes a dead letter of `record`, the first at or after offset `from`. Returns false if the offset has moved on.
-    pub async fn skip(&self, sink: &SinkId, from: i64, record: &Record, fault: &Fault) -> Result<bool, Failure> {
+    pub async fn skip(
+        &self,
+        sink: &SinkId,
+        from: i64,
+        record: &Record,
+        fault: &Fault,
+        publishes: bool,
+    ) -> Result<bool, Failure> {
         let transaction = self.begin_with(&locks::sink(self, &sink.name, Access::Shared)).await?;
         let sql = format!(
             "UPDATE {}.offsets o SET {RESTART}, next_offset = $6 + 1, leader_epoch = $7
@@ -71,7 +78,7 @@ impl Store {
             .await?
             == 1;
         if is_moved {
-            dead_letters::insert(&transaction, sink, &[(record, fault)]).await?;
+            dead_letters::insert(&transaction, sink, &[(record, fault)], publishes).await?;
         }
         transaction.commit().await?;
         Ok(is_moved)

@@ -7,6 +7,7 @@ use metrics::{Counter, Histogram, Label, counter, histogram};
 
 use crate::batch::{Batch, Outcome, Outcomes};
 use crate::failure::Failure;
+use crate::letter::Delivery;
 use crate::record::{Clock, PartitionId};
 use crate::store::SinkId;
 
@@ -113,6 +114,20 @@ impl SinkMetrics {
         for (reason, (first, count)) in by_reason {
             counter!("pgratchet_dead_letters_total", labels(&self.sink, &[("reason", reason)])).increment(count);
             tracing::warn!(reason, count, partition = %first.partition_id(), first_offset = first.offset, "stored dead letters");
+        }
+    }
+
+    pub fn relayed(&self, deliveries: &[(i64, Delivery)]) {
+        for (id, delivery) in deliveries {
+            let outcome = match delivery {
+                Delivery::Published => "published",
+                Delivery::Refused(why) => {
+                    tracing::warn!(id, "parked a dead letter that the broker refuses: {why}");
+                    "parked"
+                }
+                Delivery::Failed(_) => continue,
+            };
+            counter!("pgratchet_dead_letters_relayed_total", labels(&self.sink, &[("outcome", outcome)])).increment(1);
         }
     }
 

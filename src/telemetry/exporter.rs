@@ -59,6 +59,9 @@ fn set_gauges(sink: &SinkId, status: &SinkStatus) {
         gauge!("pgratchet_halted", labels(sink, &[("reason", reason)])).set(u8::from(is_halted));
     }
     gauge!("pgratchet_assigned_partitions", labels(sink, &[])).set(status.partitions.len() as f64);
+    if let Some(waiting) = status.letters_waiting {
+        gauge!("pgratchet_dead_letters_waiting", labels(sink, &[])).set(waiting as f64);
+    }
     let now = jiff::Timestamp::now();
     for (partition, lag) in status.lags() {
         let labels = labels(sink, &[("topic", &partition.topic), ("partition", &partition.number.to_string())]);
@@ -78,6 +81,7 @@ fn set_gauges(sink: &SinkId, status: &SinkStatus) {
 fn describe_gauges() {
     describe_gauge!("pgratchet_halted", "1 while the sink, or one of its partitions, waits for a person.");
     describe_gauge!("pgratchet_assigned_partitions", "Partitions that the group has given this replica.");
+    describe_gauge!("pgratchet_dead_letters_waiting", "Dead letters that the relay has yet to publish.");
     describe_gauge!("pgratchet_lag_records", "Offsets between the stored one and the end of the log.");
     describe_gauge!("pgratchet_lag_seconds", "Age of the oldest record not yet stored; 0 when caught up.");
     describe_gauge!("pgratchet_retention_used_ratio", "That age over the topic's retention.");
@@ -88,6 +92,7 @@ fn describe_gauges() {
 fn describe_events() {
     describe_counter!("pgratchet_records_total", "Records by what became of them, each once, after its commit.");
     describe_counter!("pgratchet_dead_letters_total", "Dead letters stored, by reason.");
+    describe_counter!("pgratchet_dead_letters_relayed_total", "Dead letters that the relay published or parked.");
     describe_counter!("pgratchet_retries_total", "Failures that will be tried again, by reason.");
     describe_counter!("pgratchet_rebalances_total", "Assignments received from the consumer group.");
     describe_counter!("pgratchet_fenced_total", "Times that a partition's offset was found taken over or moved.");

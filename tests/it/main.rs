@@ -13,6 +13,7 @@ mod connections;
 mod dead_letters;
 mod deletes;
 mod deploy;
+mod dlq;
 mod encoders;
 mod failures;
 mod faults;

@@ -26,6 +26,10 @@ fn the_documented_grants_are_enough() {
     assert_eq!(number("SELECT count(*) FROM orders"), 2);
     assert_eq!(number("SELECT count(*) FROM pgratchet.dead_letters"), 1);
 
+    run(&["dlq", "redrive", &orders.sink.name, "--execute"]);
+    run(&["dlq", "discard", &orders.sink.name, "--execute"]);
+    assert_eq!(number("SELECT count(*) FROM pgratchet.dead_letters"), 0);
+
     run(&["offsets", "reset", &orders.sink.name, "--to-earliest", "--execute"]);
     assert_eq!(number("SELECT max(next_offset) FROM pgratchet.offsets"), 0);
     run(&["offsets", "reset", &orders.sink.name, "--to-latest", "--execute"]);

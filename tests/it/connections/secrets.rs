@@ -46,7 +46,7 @@ fn no_secret_reaches_any_output() {
     assert!(state.contains(&orders.sink.name) && !state.contains(MARK), "{state}");
 }
 
-fn commands(orders: &Orders) -> [String; 8] {
+fn commands(orders: &Orders) -> [String; 11] {
     let (sink, topic) = (&orders.sink.name, &orders.topic);
     [
         "run --until-caught-up".into(),
@@ -57,6 +57,9 @@ fn commands(orders: &Orders) -> [String; 8] {
         format!("offsets reset {sink} --to-earliest --json"),
         format!("resume {sink}"),
         format!("skip {sink} --partition 0"),
+        format!("dlq list {sink} --json"),
+        format!("dlq redrive {sink}"),
+        format!("status {sink} --json"),
     ]
 }
 

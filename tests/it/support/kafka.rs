@@ -9,6 +9,7 @@ use std::time::Duration;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use super::wait::PATIENCE;
@@ -148,13 +149,18 @@ impl Topic {
 
     /// Shows the partition, offset and value of each record, in a log that has no gap at its end.
     pub fn read_all(&self, mut visit: impl FnMut(i32, i64, &[u8])) {
+        self.read_messages(|record| visit(record.partition(), record.offset(), record.payload().unwrap_or_default()));
+    }
+
+    /// Like `read_all`, with keys and headers.
+    pub fn read_messages(&self, mut visit: impl FnMut(&BorrowedMessage<'_>)) {
         let consumer = consumer_in("unused");
         for (partition, end) in self.partition_ids().zip(self.end_offsets()) {
             consumer.assign(&self.partition_at(partition, Offset::Beginning)).expect("assign a partition");
             let mut next = 0;
             while next < end {
                 let record = wait_for("a record", || consumer.poll(Duration::from_secs(1))?.ok());
-                visit(partition, record.offset(), record.payload().unwrap_or_default());
+                visit(&record);
                 next = record.offset() + 1;
             }
         }

@@ -1,5 +1,9 @@
 //! Stores poison records, whole, beside the reason.
 
+mod browse;
+mod outbox;
+mod redrive;
+
 use std::fmt::Write;
 
 use super::SinkId;
@@ -9,19 +13,22 @@ use super::transaction::Transaction;
 use crate::fault::Fault;
 use crate::record::{Header, Record};
 
+/// `publishes` settles for good whether the relay is to publish these letters.
 pub(super) async fn insert(
     transaction: &Transaction,
     sink: &SinkId,
     letters: &[(&Record, &Fault)],
+    publishes: bool,
 ) -> Result<(), Error> {
     if letters.is_empty() {
         return Ok(());
     }
     let sql = format!(
         "INSERT INTO {}.dead_letters
-             (sink, generation, topic, partition, record_offset, record_timestamp, key, value, headers, reason, detail)
+             (sink, generation, topic, partition, record_offset, record_timestamp, key, value, headers, reason, detail,
+              relay)
          SELECT $1, $2, unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9)::bytea[],
-                unnest($10), unnest($11)",
+                unnest($10), unnest($11), CASE WHEN $12 THEN 'waiting' END",
         transaction.schema
     );
     let params: [&dyn super::params::Param; _] = [
@@ -36,6 +43,7 @@ pub(super) async fn insert(
         &column(letters, |(record, _)| headers_literal(&record.headers)),
         &column(letters, |(_, fault)| fault.reason.code()),
         &column(letters, |(_, fault)| storable(&fault.detail)),
+        &publishes,
     ];
     transaction.execute(&sql, &params).await.map(drop)
 }

@@ -1,0 +1,118 @@
+//! `pgratchet dlq redrive`
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{NO_MATCH, Selection, say_report};
+use crate::batch::Outcome;
+use crate::cli::Error;
+use crate::cli::output::{say, say_whether_done, table};
+use crate::failure::Failure;
+use crate::letter::{Letter, portions};
+use crate::sink::Sink;
+use crate::store::Effect;
+
+/// Few, since a running sink waits for each transaction.
+const REDRIVE_AT_ONCE: usize = 50;
+/// More, since a preview sees the effect of a letter only on those in the same transaction.
+const PREVIEW_AT_ONCE: usize = 500;
+
+/// Try dead letters again, through the current mapping and the version guard
+///
+/// A letter that is applied is removed. One that proves stale is kept and marked superseded. One that fails again is
+/// kept with its new reason.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  pgratchet dlq redrive orders\n  \
+                        pgratchet dlq redrive orders --reason rejected --execute")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// At most this many letters, the oldest first
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    limit: Option<u32>,
+    /// Also those that no version guards: tombstones, and all of a sink with version = "@log"
+    #[arg(long)]
+    force: bool,
+    /// Do it. Without this, only show what each would come to
+    #[arg(long)]
+    execute: bool,
+}
+
+#[derive(Serialize)]
+struct Verdict {
+    id: i64,
+    outcome: &'static str,
+    reason: Option<&'static str>,
+    detail: Option<String>,
+}
+
+impl Verdict {
+    fn of((id, effect): (i64, Effect)) -> Self {
+        let (outcome, reason, detail) = match effect {
+            Effect::Taken(Outcome::Stale | Outcome::Duplicate, _) => ("superseded", None, None),
+            Effect::Taken(outcome, _) => (outcome.label(), None, None),
+            Effect::DeadLetter(fault) => ("failed", Some(fault.reason.code()), Some(fault.detail)),
+            Effect::Halt(halt) => ("blocked", Some(halt.reason.code()), Some(halt.message)),
+        };
+        Self { id, outcome, reason, detail }
+    }
+
+    fn needs_force(id: i64, risk: &str) -> Self {
+        Self { id, outcome: "needs_force", reason: None, detail: Some(format!("{risk}; add --force to accept that")) }
+    }
+
+    fn row(&self) -> [String; 4] {
+        let (reason, detail) = (self.reason.unwrap_or_default(), self.detail.clone().unwrap_or_default());
+        [self.id.to_string(), self.outcome.into(), reason.into(), detail]
+    }
+}
+
+pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
+    let (sink, mut filter) = args.selection.open(config).await?;
+    filter.is_superseded = Some(false);
+    let (mut verdicts, mut ready) = (Vec::new(), Vec::new());
+    for letter in sink.store.letters(&sink.id, &filter, args.limit).await? {
+        match letter.redrive_risk(&sink.config).filter(|_| !args.force) {
+            Some(risk) => verdicts.push(Verdict::needs_force(letter.id, risk)),
+            None => ready.push(letter),
+        }
+    }
+    verdicts.extend(redrive(&sink, &ready, args.execute).await?);
+    verdicts.sort_by_key(|verdict| verdict.id);
+    report(&sink, &verdicts, args)
+}
+
+async fn redrive(sink: &Sink, letters: &[Letter], commits: bool) -> Result<Vec<Verdict>, Failure> {
+    let (Sink { store, config, .. }, mut verdicts) = (sink, Vec::new());
+    for ids in portions(letters, if commits { REDRIVE_AT_ONCE } else { PREVIEW_AT_ONCE }) {
+        let effects =
+            if commits { store.redrive(config, &ids).await } else { store.rehearse_redrive(config, &ids).await };
+        let effects = effects.map_err(|failure| {
+            let done = if commits { verdicts.len() } else { 0 };
+            let message = format!("{failure} (after {done} letters were redriven; it is safe to run this again)");
+            Failure { message, ..failure }
+        })?;
+        verdicts.extend(effects.into_iter().map(Verdict::of));
+    }
+    Ok(verdicts)
+}
+
+fn report(sink: &Sink, verdicts: &[Verdict], args: &Args) -> Result<(), Error> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    verdicts.iter().for_each(|verdict| *counts.entry(verdict.outcome).or_default() += 1);
+    if args.selection.sink.json {
+        return say_report(sink, json!({ "executed": args.execute, "outcomes": counts, "letters": verdicts }));
+    }
+    if verdicts.is_empty() {
+        say(format_args!("{NO_MATCH} Those that are superseded are not tried again."));
+        return Ok(());
+    }
+    let counts: Vec<_> = counts.iter().map(|(outcome, count)| format!("{count} {outcome}")).collect();
+    say(table(["ID", "OUTCOME", "REASON", "DETAIL"], verdicts.iter().map(Verdict::row)));
+    say(format_args!("\n{}.", counts.join(", ")));
+    say_whether_done(args.execute);
+    Ok(())
+}

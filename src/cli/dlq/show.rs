@@ -1,0 +1,123 @@
+//! `pgratchet dlq show`
+
+use std::fmt;
+use std::path::Path;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Serialize;
+use serde_json::json;
+
+use super::list::{cut, say_whether_more, state};
+use super::{Selection, say_report};
+use crate::cli::Error;
+use crate::cli::output::say;
+use crate::failure::Failure;
+use crate::letter::{Letter, WholeLetter};
+
+/// Show dead letters with their keys, values and headers
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pgratchet dlq show orders --id 17")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// At most this many letters
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    limit: u32,
+}
+
+pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
+    let (sink, filter) = args.selection.open(config).await?;
+    let mut letters = sink.store.letters(&sink.id, &filter, args.limit.checked_add(1)).await?;
+    let has_more = cut(&mut letters, args.limit);
+    let ids: Vec<_> = letters.iter().map(|letter| letter.id).collect();
+    let shown: Vec<_> = sink.store.whole_letters(&ids).await?.into_iter().map(Shown::new).collect();
+    if shown.is_empty() {
+        return Err(Failure::setup("no_letter", "no dead letter matches; `pgratchet dlq list` lists them").into());
+    }
+    if args.selection.sink.json {
+        return say_report(&sink, json!({ "letters": shown, "more": has_more }));
+    }
+    say(shown.iter().map(Shown::text).collect::<Vec<_>>().join("\n\n"));
+    say_whether_more(has_more);
+    Ok(())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Rendered {
+    Text(String),
+    Base64(String),
+}
+
+/// The one place where a record's bytes become something to read.
+fn render(bytes: &[u8]) -> Rendered {
+    match std::str::from_utf8(bytes) {
+        Ok(text) => Rendered::Text(text.to_owned()),
+        Err(_) => Rendered::Base64(STANDARD.encode(bytes)),
+    }
+}
+
+impl fmt::Display for Rendered {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => formatter.write_str(text),
+            Self::Base64(encoded) => write!(formatter, "(base64) {encoded}"),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    letter: Letter,
+    timestamp_millis: Option<i64>,
+    headers: Vec<ShownHeader>,
+    key: Option<Rendered>,
+    value: Option<Rendered>,
+}
+
+#[derive(Serialize)]
+struct ShownHeader {
+    name: Rendered,
+    value: Option<Rendered>,
+}
+
+impl Shown {
+    fn new((letter, record): WholeLetter) -> Self {
+        let headers = record.headers.iter();
+        Self {
+            letter,
+            timestamp_millis: record.timestamp.map(|timestamp| timestamp.millis),
+            headers: headers
+                .map(|header| ShownHeader { name: render(&header.name), value: header.value.as_deref().map(render) })
+                .collect(),
+            key: record.key.as_deref().map(render),
+            value: record.value.as_deref().map(render),
+        }
+    }
+
+    fn text(&self) -> String {
+        let letter = &self.letter;
+        let or_null = |bytes: &Option<Rendered>| bytes.as_ref().map_or("(null)".into(), Rendered::to_string);
+        let time =
+            |millis| jiff::Timestamp::from_millisecond(millis).map_or(format!("{millis} ms"), |at| at.to_string());
+        let mut fields = vec![
+            ("id", letter.id.to_string()),
+            ("record", format!("{} offset {}", letter.partition, letter.offset)),
+            ("timestamp", self.timestamp_millis.map_or("-".into(), time)),
+            ("failed at", letter.failed_at.to_string()),
+            ("reason", letter.reason.clone()),
+            ("detail", letter.detail.clone()),
+            ("state", state(letter)),
+        ];
+        fields.extend(letter.relay_error.clone().map(|error| ("refusal", error)));
+        fields.extend(
+            self.headers.iter().map(|header| ("header", format!("{}: {}", header.name, or_null(&header.value)))),
+        );
+        fields.extend([("key", or_null(&self.key)), ("value", or_null(&self.value))]);
+        // Further lines are indented, so that a value cannot pass for a field.
+        let line = |(name, text): &(&str, String)| format!("{name:11}{}", text.replace('\n', &format!("\n{:11}", "")));
+        fields.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+}
