@@ -87,6 +87,7 @@ postgres_stop() {
 
 install_test_tools() {
     have openssl || install_packages openssl
+    have chromium || install_packages chromium fonts-dejavu-core
     install_pgbouncer
     install_deploy_tools
 }

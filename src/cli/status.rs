@@ -79,17 +79,18 @@ fn show(reports: &[SinkReport], args: &Args) -> Result<(), Failure> {
 fn describe(report: &SinkReport) -> String {
     let headings = ["PARTITION", "STORED", "START", "END", "LAG", "AGE", "OWNER", "LAST ERROR"];
     let rate = |rate: Option<f64>| rate.map_or("?".into(), |rate| format!("{rate:.0}"));
-    let mut lines = vec![
-        format!("{}, generation {}", report.sink, report.generation),
-        table(headings, report.partitions.iter().map(row)),
-        format!(
+    let mut lines = vec![format!("{}, generation {}", report.sink, report.generation)];
+    // With nothing measured, a lag of 0 would be a lie.
+    if !report.partitions.is_empty() {
+        lines.push(table(headings, report.partitions.iter().map(row)));
+        lines.push(format!(
             "\nLag: {} records. In: {}/s. Out: {}/s. Outlook: {}.",
             report.lag_records,
             rate(report.produce_rate),
             rate(report.consume_rate),
             report.outlook()
-        ),
-    ];
+        ));
+    }
     for finding in std::iter::once(&report.diagnosis).chain(&report.other_findings) {
         lines.push(format!("Diagnosis: {}\nNext step: {}", finding.summary, finding.next_step));
     }

@@ -12,8 +12,8 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-use super::Exporter;
 use super::overview::Overview;
+use super::{Exporter, page};
 use crate::failure::Failure;
 use crate::sink::StatusBoard;
 
@@ -44,7 +44,7 @@ pub async fn serve(address: SocketAddr, routes: Routes) -> Result<(), Failure> {
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/status", get(status));
-    tokio::spawn(axum::serve(listener, router.with_state(routes)).into_future());
+    tokio::spawn(axum::serve(listener, router.with_state(routes).merge(page::routes())).into_future());
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod exporter;
 mod http;
 mod logs;
 mod overview;
+mod page;
 
 pub use events::{FailureLog, SinkMetrics};
 pub use exporter::Exporter;

@@ -1,7 +1,7 @@
 //! Kafka's own offsets for the group are a copy for dashboards, and never a source.
 
 use crate::orders::Orders;
-use crate::support::wait_for_value;
+use crate::support::{describe_group_offsets, wait_for_value};
 
 /// Offsets planted ahead would skip records, and offsets planted behind would repeat them. Neither is followed.
 #[test]
@@ -48,4 +48,19 @@ fn mirroring_can_be_turned_off() {
 
     orders.assert_holds(0..40);
     assert_eq!(orders.topic.group_offsets(&orders.sink.group), [None; 4]);
+}
+
+/// The tool that operators already use shows the stored offset, the end and the lag.
+#[test]
+fn kafkas_own_tool_shows_the_mirrored_offsets_on_apache_kafka() {
+    let orders = Orders::new();
+    orders.place(0..40);
+    orders.world.catch_up();
+    orders.place(40..52);
+
+    let description = describe_group_offsets(&orders.sink.group);
+
+    let rows = description.lines().filter(|line| line.contains(&orders.topic.name));
+    let offsets: Vec<Vec<_>> = rows.map(|row| row.split_whitespace().skip(3).take(3).collect()).collect();
+    assert_eq!(offsets, [["10", "13", "3"]; 4], "{description}");
 }

@@ -3,6 +3,7 @@
 use jiff::{Timestamp, ToSpan};
 
 use crate::orders::{Orders, order};
+use crate::support::{stack_variable, unique, wait_for_value};
 
 /// "earliest" takes the whole log.
 #[test]
@@ -67,4 +68,39 @@ fn error_lets_a_sink_with_offsets_go_on() {
     orders.world.catch_up();
 
     orders.assert_holds(0..40);
+}
+
+/// The new sink writes nothing while the old one runs, and then goes on from the old one's last record.
+#[test]
+fn a_group_is_taken_over_once_its_members_have_left_on_apache_kafka() {
+    let old = Orders::new();
+    old.place(0..20);
+    let old_service = old.world.serve();
+    old_service.wait_for_records(20);
+    let start = format!("start = 'group:{}'", old.sink.group);
+    let new = Orders::at(&stack_variable("KAFKA_BOOTSTRAP_SERVERS"), &old.topic, &start);
+    let new_service = new.world.serve();
+
+    new_service.wait_for_log("old_group_active");
+    old.place(20..40);
+    wait_for_value("the old group's offsets", [Some(10); 4], || old.topic.group_offsets(&old.sink.group));
+    assert!(new.stored_offsets().is_empty());
+    old_service.stop();
+    old.place(40..60);
+
+    new_service.wait_for_records(20);
+    new.assert_holds(40..60);
+}
+
+/// A misspelt group must not mean "earliest" or "latest".
+#[test]
+fn a_group_without_offsets_halts_on_apache_kafka() {
+    let group = unique("misspelt");
+    let orders = Orders::with(&format!("start = 'group:{group}'"));
+    orders.place(0..4);
+
+    let run = orders.world.spawn(&["run", "--until-caught-up"]).expect_exit(1);
+
+    assert!(run.stderr().contains(&format!("group {group} has no offset")));
+    assert!(orders.stored_offsets().is_empty());
 }

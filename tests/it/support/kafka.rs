@@ -28,11 +28,20 @@ pub fn is_mock_broker() -> bool {
 
 /// What Kafka's own `kafka-consumer-groups --describe --state` prints.
 pub fn describe_group(group: &str) -> String {
+    describe(group, "--state")
+}
+
+/// What `kafka-consumer-groups --describe` prints: a line of offsets for each partition.
+pub fn describe_group_offsets(group: &str) -> String {
+    describe(group, "--offsets")
+}
+
+fn describe(group: &str, view: &str) -> String {
     let output = Command::new("java")
         .args(["-XX:TieredStopAtLevel=1", "-cp", &stack_variable("STACK_KAFKA_CLASSPATH")])
         .arg("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand")
         .args(["--bootstrap-server", &stack_variable("KAFKA_BOOTSTRAP_SERVERS")])
-        .args(["--describe", "--state", "--group", group])
+        .args(["--describe", view, "--group", group])
         .output()
         .expect("run java");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

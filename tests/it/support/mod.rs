@@ -16,7 +16,7 @@ mod world;
 
 pub use brokers::{Brokers, free_port};
 pub use database::Database;
-pub use kafka::{Topic, describe_group, is_mock_broker};
+pub use kafka::{Topic, describe_group, describe_group_offsets, is_mock_broker};
 pub use metrics::{Metrics, Sample};
 pub use nix::sys::signal::Signal;
 pub use process::{Process, http_get};

@@ -104,12 +104,17 @@ impl Process {
         self
     }
 
+    /// Where it serves HTTP.
+    #[track_caller]
+    pub fn address(&self) -> SocketAddr {
+        let listening = self.wait_for_log(r#""message":"listening""#);
+        listening["address"].as_str().and_then(|text| text.parse().ok()).expect("a logged address")
+    }
+
     /// The status code and the body.
     #[track_caller]
     pub fn get(&self, path: &str) -> (u16, String) {
-        let listening = self.wait_for_log(r#""message":"listening""#);
-        let address = listening["address"].as_str().and_then(|text| text.parse().ok()).expect("a logged address");
-        let response = http_get(address, path).unwrap_or_else(|error| panic!("GET {path} failed: {error}"));
+        let response = http_get(self.address(), path).unwrap_or_else(|error| panic!("GET {path} failed: {error}"));
         let (head, body) = response.split_once("\r\n\r\n").expect("an HTTP response");
         let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).expect("a status code");
         (status, body.to_owned())
