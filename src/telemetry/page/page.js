@@ -30,7 +30,7 @@ const PLOTS = [
 ];
 
 const COLUMNS = [
-  ["Partition", (row) => `${row.topic}/${row.partition}`],
+  ["Partition", (row) => `${row.topic}[${row.partition}]`],
   ["Stored", (row) => orDash(row.stored_offset)],
   ["Start", (row) => orDash(row.log_start)],
   ["End", (row) => orDash(row.log_end)],

@@ -34,7 +34,7 @@ fn a_hot_partition_is_told_from_a_stuck_one_on_apache_kafka() {
 
     let report = diagnosed(&orders.world.serve(), "hot_partition");
 
-    assert_says(&report, &format!("{}/2", orders.topic));
+    assert_says(&report, &format!("{}[2]", orders.topic));
     assert_says(&report, "More replicas would not help");
 }
 

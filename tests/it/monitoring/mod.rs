@@ -30,8 +30,9 @@ fn with_a_halted_partition() -> Orders {
     orders
 }
 
+/// Null until a sink has started.
 fn first_report(json: &str) -> Value {
-    serde_json::from_str::<Value>(json).expect("a status is JSON")["sinks"][0].take()
+    serde_json::from_str::<Value>(json).expect("a status is JSON")["sinks"][0].clone()
 }
 
 /// The first report of `/status` with this diagnosis.

@@ -74,7 +74,7 @@ fn the_page_shows_the_status_as_text_and_says_when_it_is_stale_on_apache_kafka()
     let page = draw(service.address());
 
     let escaped = MARKUP.replace('<', "&lt;").replace('>', "&gt;");
-    let row = format!("<td>{}/3</td><td>–</td><td>0</td><td>3</td><td>3</td>", orders.topic);
+    let row = format!("<td>{}[3]</td><td>–</td><td>0</td><td>3</td><td>3</td>", orders.topic);
     assert_shows(&page, &[&orders.sink.name, &escaped, &row, "12 records", "never at this rate", "Next step"]);
     assert_shows(&page, &["1 of 1 needs a look", "h0L100.00 10.00"]);
     assert!(!page.contains("<img") && !page.contains("not answering"), "{page}");
