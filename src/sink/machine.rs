@@ -105,7 +105,7 @@ impl Machine {
 
     /// Whether records wait for nothing but the rate limit.
     pub fn is_throttled(&self) -> bool {
-        !self.has_jobs() && self.readings(None).any(Reading::has_work)
+        self.throttle.is_binding() && self.readings(None).any(Reading::has_work)
     }
 
     pub fn next_claim(&mut self, now: Instant) -> Option<ClaimRequest> {

@@ -99,6 +99,10 @@ impl<'a> Runner<'a> {
 
     fn turn(&mut self) -> Result<(), Failure> {
         let now = Instant::now();
+        // First, and on time: a sample taken just after starting a job would always find it decoding.
+        if self.timers.publish.is_due(now) {
+            self.publish();
+        }
         while let Ok(news) = self.news.1.try_recv() {
             self.hear(news, now)?;
         }
@@ -118,7 +122,7 @@ impl<'a> Runner<'a> {
         }
         self.run_timers(now);
         if !is_busy {
-            std::thread::park_timeout(LONGEST_NAP);
+            std::thread::park_timeout(LONGEST_NAP.min(self.timers.publish.time_left()));
         }
         Ok(())
     }
@@ -226,9 +230,6 @@ impl<'a> Runner<'a> {
                 self.mirrored = offsets;
             }
         }
-        if self.timers.publish.is_due(now) {
-            self.publish();
-        }
     }
 
     fn offsets_to_mirror(&self) -> Vec<(PartitionId, i64)> {
@@ -238,9 +239,9 @@ impl<'a> Runner<'a> {
 
     fn activity(&self) -> Activity {
         match self.sink.committing.load(Ordering::Relaxed) {
+            _ if self.machine.is_throttled() => Activity::RateLimit,
             1.. => Activity::Postgres,
             _ if self.machine.has_jobs() => Activity::Decoding,
-            _ if self.machine.is_throttled() => Activity::RateLimit,
             _ => Activity::Kafka,
         }
     }

@@ -1,15 +1,19 @@
 //! `max_records_per_second`: a bucket that fills with time and empties with records. No I/O.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// Waiting for a twentieth of a second's worth keeps a limited sink from committing every record alone.
 const SMALLEST_JOB_SECONDS: f64 = 0.05;
+/// Longer than the bucket takes to fill, so that a slow job that empties it is not taken for the limit at work.
+const BINDS_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Default)]
 pub struct Throttle {
     per_second: Option<f64>,
     allowance: f64,
     filled: Option<Instant>,
+    /// When the bucket was last found full, with its allowance going unused.
+    overflowed: Option<Instant>,
 }
 
 impl Throttle {
@@ -17,7 +21,17 @@ impl Throttle {
     pub fn fill(&mut self, per_second: Option<f64>, now: Instant) {
         self.per_second = per_second;
         let seconds = self.filled.replace(now).map_or(0.0, |then| (now - then).as_secs_f64());
-        self.allowance = per_second.map_or(0.0, |rate| (self.allowance + rate * seconds).min(rate.max(1.0)));
+        let (rate, capacity) = per_second.map_or((0.0, 0.0), |rate| (rate, rate.max(1.0)));
+        if self.allowance >= capacity {
+            self.overflowed = Some(now);
+        }
+        self.allowance = (self.allowance + rate * seconds).min(capacity);
+    }
+
+    /// Whether all that it allows gets used, so that nothing but a higher limit would make the sink faster.
+    pub fn is_binding(&self) -> bool {
+        self.filled.is_some_and(|now| self.overflowed.is_none_or(|then| now - then > BINDS_AFTER))
+            && self.per_second.is_some()
     }
 
     /// How many records a job may have now.
@@ -36,8 +50,6 @@ impl Throttle {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
@@ -52,6 +64,20 @@ mod tests {
             assert!((0.98..=1.0).contains(&(total as f64 / (100.0 * rate))), "{total} at {rate}");
             throttle.fill(Some(rate), start + Duration::from_secs(1000));
             assert_eq!(throttle.allowance(), rate.max(1.0) as usize);
+        }
+    }
+
+    #[test]
+    fn it_binds_a_sink_that_keeps_pace_and_not_one_that_is_slower() {
+        for (ticks_per_job, binds) in [(1, true), (5, true), (15, false), (50, false)] {
+            let (mut throttle, start) = (Throttle::default(), Instant::now());
+            for tick in 0..200 {
+                throttle.fill(Some(100.0), start + Duration::from_millis(100 * tick));
+                if tick % ticks_per_job == 0 {
+                    throttle.spend(throttle.allowance());
+                }
+                assert!(tick < 20 || throttle.is_binding() == binds, "at tick {tick} of jobs of {ticks_per_job}");
+            }
         }
     }
 }

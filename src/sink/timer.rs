@@ -29,6 +29,10 @@ impl Timer {
         is_due
     }
 
+    pub fn time_left(&self) -> Duration {
+        self.due.saturating_duration_since(Instant::now())
+    }
+
     pub fn release(&mut self) {
         self.is_held = false;
     }
