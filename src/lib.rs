@@ -16,6 +16,7 @@ mod fault;
 mod infer;
 mod letter;
 mod mapping;
+mod rebuild;
 mod record;
 mod record_file;
 mod reset;

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Error;
 use crate::config::Config;
 use crate::failure::Failure;
+use crate::rebuild::running_generations;
 use crate::record::PartitionId;
 use crate::sink::Sink;
 use crate::store::{Store, StoredOffsets};
@@ -14,16 +15,24 @@ pub struct SinkArgs {
     /// The sink: its file's name without .toml
     #[arg(value_name = "SINK")]
     pub name: String,
+    /// The generation to act on [default: the live one]
+    #[arg(long, value_name = "N")]
+    generation: Option<i32>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
 }
 
 impl SinkArgs {
-    pub fn open(&self, config: &Path) -> Result<Sink, Error> {
+    pub async fn open(&self, config: &Path) -> Result<Sink, Error> {
         let config = Config::load(config)?;
-        let sink = config.sink(&self.name)?;
-        Ok(Sink::new(sink, &config.service.kafka, Store::new(&config.service.postgres)?)?)
+        let (file, store) = (config.sink(&self.name)?, Store::new(&config.service.postgres)?);
+        let mut generations = running_generations(&store, &file).await?.into_iter().map(|(sink, _)| sink);
+        let sink = generations.find(|sink| self.generation.is_none_or(|wanted| wanted == sink.generation));
+        let sink = sink.ok_or_else(|| {
+            Error::Usage("the sink runs no such generation; `pgratchet rebuild status` lists them".into())
+        })?;
+        Ok(Sink::new(sink, &config.service.kafka, store)?)
     }
 }
 

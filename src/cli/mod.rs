@@ -10,6 +10,7 @@ mod input;
 mod migrate;
 mod offsets;
 mod output;
+mod rebuild;
 mod run;
 mod status;
 mod try_file;
@@ -56,6 +57,8 @@ enum Command {
     Health(health::Args),
     #[command(subcommand)]
     Dlq(dlq::Command),
+    #[command(subcommand)]
+    Rebuild(rebuild::Command),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = "Example:\n  pgratchet completions bash > /etc/bash_completion.d/pgratchet")]
     Completions {
@@ -109,6 +112,7 @@ fn execute(cli: &Cli) -> Result<(), Error> {
                 print_completions(*shell);
                 Ok(())
             }
+            Command::Rebuild(command) => rebuild::execute(&cli.config, command).await,
             Command::Offsets(command) => offsets::execute(&cli.config, command).await,
             Command::Resume(args) => unstick::resume(&cli.config, args).await,
             Command::Dlq(command) => dlq::execute(&cli.config, command).await,

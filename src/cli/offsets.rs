@@ -60,7 +60,7 @@ struct To {
 }
 
 pub async fn execute(config: &Path, Command::Reset(args): &Command) -> Result<(), Error> {
-    let sink = args.sink.open(config)?;
+    let sink = args.sink.open(config).await?;
     let topology = sink.read_topology().await?;
     let stored = stored_offsets(&sink).await?;
     let partitions = args.only.choose(topology.partitions())?;

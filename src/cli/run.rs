@@ -11,6 +11,7 @@ use super::{Error, caught_up};
 use crate::backoff::Backoff;
 use crate::config::Config;
 use crate::failure::Failure;
+use crate::rebuild::Roster;
 use crate::sink::{Presence, SinkFiles, StatusBoard, Supervisor};
 use crate::source::ClientSettings;
 use crate::store::Store;
@@ -52,14 +53,19 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let presence = Presence::new(store.clone(), board.clone());
     let mut files = SinkFiles::new(config.clone(), store.clone(), &args.sinks, &sinks);
     let work = async {
-        migrate_patiently(&store).await?;
-        supervisor.reconcile(&sinks)?;
+        for migration in patiently(async || store.migrate().await).await? {
+            tracing::info!(migration, "migrated");
+        }
+        let mut roster = Roster::default();
+        let generations = patiently(async || roster.resolve(&store, &sinks).await).await?;
+        supervisor.reconcile(&generations)?;
         is_ready.store(true, Ordering::Relaxed);
+        let sinks: Vec<_> = generations.iter().map(|(sink, _)| sink.clone()).collect();
         // A job's goal is set at its start, so it keeps to the files as they were.
         tokio::select! {
             never = presence.keep_reporting() => never,
             done = caught_up::wait(&sinks, &service.kafka, &store, &board), if args.until_caught_up => done,
-            failed = follow(&mut files, &mut supervisor), if !args.until_caught_up => failed,
+            failed = follow(&mut files, &mut roster, &store, &mut supervisor), if !args.until_caught_up => failed,
         }
     };
     let result = tokio::select! {
@@ -77,26 +83,30 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     Ok(result?)
 }
 
-/// Keeps the running sinks in step with their files. Returns only if a sink cannot even be given a thread.
-async fn follow(files: &mut SinkFiles, supervisor: &mut Supervisor) -> Result<(), Failure> {
+/// Keeps what runs in step with the files and the stored generations. Returns only if a sink cannot be given a thread.
+async fn follow(
+    files: &mut SinkFiles,
+    roster: &mut Roster,
+    store: &Store,
+    supervisor: &mut Supervisor,
+) -> Result<(), Failure> {
     loop {
         tokio::time::sleep(FOLLOW_EVERY).await;
         files.refresh().await;
-        supervisor.reconcile(&files.in_force().cloned().collect::<Vec<_>>())?;
+        // The sinks themselves report an outage.
+        if let Ok(generations) = roster.resolve(store, &files.in_force().cloned().collect::<Vec<_>>()).await {
+            supervisor.reconcile(&generations)?;
+        }
     }
 }
 
 /// Waits out an outage, since a service that starts during one should not crash in a loop.
-async fn migrate_patiently(store: &Store) -> Result<(), Failure> {
+async fn patiently<T>(mut step: impl AsyncFnMut() -> Result<T, Failure>) -> Result<T, Failure> {
     let mut backoff = Backoff::default();
     loop {
-        match store.migrate().await {
-            Ok(applied) => {
-                applied.iter().for_each(|migration| tracing::info!(migration, "migrated"));
-                return Ok(());
-            }
+        match step().await {
             Err(failure) if failure.is_passing() => tracing::warn!(reason = failure.reason, "will retry: {failure}"),
-            Err(failure) => return Err(failure),
+            result => return result,
         }
         tokio::time::sleep(backoff.next_wait()).await;
     }

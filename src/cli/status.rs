@@ -9,10 +9,11 @@ use serde_json::json;
 
 use super::Error;
 use super::output::{say, say_json, table};
-use crate::config::Config;
+use crate::config::{Config, SinkConfig};
 use crate::failure::Failure;
+use crate::rebuild::{Stage, running_generations};
 use crate::sink::Sink;
-use crate::status::{Observer, PartitionRow, SinkReport, duration};
+use crate::status::{Observer, PartitionRow, SinkReport, duration, in_time};
 use crate::store::Store;
 
 /// Between two looks, which is what it takes to know a rate.
@@ -37,20 +38,14 @@ pub struct Args {
 pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let (config, files) = Config::load_with_sinks(config, &args.sinks)?;
     let store = Store::new(&config.service.postgres)?;
-    let watched = |sink| Ok((Sink::new(sink, &config.service.kafka, store.clone())?, Observer::default()));
-    let mut sinks = files.into_iter().map(watched).collect::<Result<Vec<_>, Failure>>()?;
-
-    let mut reports = look(&mut sinks).await;
-    loop {
-        if args.watch || reports.iter().any(|report| report.error.is_none()) {
-            tokio::time::sleep(PERIOD).await;
-            reports = look(&mut sinks).await;
-        }
+    let mut sinks = Watched::all(&config, &store, &files).await?;
+    let mut reports = look_twice(&mut sinks).await;
+    show(&reports, args)?;
+    // This write also finds out when the reader of a pipe has gone.
+    while args.watch && writeln!(std::io::stdout()).is_ok() {
+        tokio::time::sleep(PERIOD).await;
+        reports = look(&mut sinks).await;
         show(&reports, args)?;
-        // This write also finds out when the reader of a pipe has gone.
-        if !args.watch || writeln!(std::io::stdout()).is_err() {
-            break;
-        }
     }
     match reports.iter().find_map(|report| report.error.as_ref()) {
         Some(error) => Err(Failure::passing("unreachable", &error.message).into()),
@@ -58,8 +53,41 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     }
 }
 
-async fn look(sinks: &mut [(Sink, Observer)]) -> Vec<SinkReport> {
-    join_all(sinks.iter_mut().map(|(sink, observer)| observer.observe(sink, None))).await
+/// One generation of a sink.
+pub(super) struct Watched {
+    sink: Sink,
+    stage: Stage,
+    observer: Observer,
+}
+
+impl Watched {
+    pub async fn all(config: &Config, store: &Store, files: &[SinkConfig]) -> Result<Vec<Self>, Failure> {
+        let generations = join_all(files.iter().map(|file| async {
+            // The report will say that Postgres cannot be asked.
+            in_time(running_generations(store, file)).await.unwrap_or_else(|_| vec![(file.clone(), Stage::Live)])
+        }));
+        let watch = |(sink, stage)| {
+            Ok(Self {
+                sink: Sink::new(sink, &config.service.kafka, store.clone())?,
+                stage,
+                observer: Observer::default(),
+            })
+        };
+        generations.await.into_iter().flatten().map(watch).collect()
+    }
+}
+
+pub(super) async fn look_twice(sinks: &mut [Watched]) -> Vec<SinkReport> {
+    let first = look(sinks).await;
+    if first.iter().all(|report| report.error.is_some()) {
+        return first;
+    }
+    tokio::time::sleep(PERIOD).await;
+    look(sinks).await
+}
+
+async fn look(sinks: &mut [Watched]) -> Vec<SinkReport> {
+    join_all(sinks.iter_mut().map(|Watched { sink, stage, observer }| observer.observe(sink, *stage, None))).await
 }
 
 fn show(reports: &[SinkReport], args: &Args) -> Result<(), Failure> {
@@ -79,7 +107,7 @@ fn show(reports: &[SinkReport], args: &Args) -> Result<(), Failure> {
 fn describe(report: &SinkReport) -> String {
     let headings = ["PARTITION", "STORED", "START", "END", "LAG", "AGE", "OWNER", "LAST ERROR"];
     let rate = |rate: Option<f64>| rate.map_or("?".into(), |rate| format!("{rate:.0}"));
-    let mut lines = vec![format!("{}, generation {}", report.sink, report.generation)];
+    let mut lines = vec![format!("{}, generation {} ({})", report.sink, report.generation, report.state.code())];
     // With nothing measured, a lag of 0 would be a lie.
     if !report.partitions.is_empty() {
         lines.push(table(headings, report.partitions.iter().map(row)));

@@ -27,7 +27,7 @@ pub struct ResumeArgs {
 }
 
 pub async fn resume(config: &Path, args: &ResumeArgs) -> Result<(), Error> {
-    let sink = args.sink.open(config)?;
+    let sink = args.sink.open(config).await?;
     let stored = stored_offsets(&sink).await?;
     let chosen = args.only.choose(stored.keys().cloned())?;
     let halts = chosen.into_iter().filter_map(|id| stored.get(&id)?.halt.as_ref().map(|halt| (id, halt)));
@@ -72,7 +72,7 @@ pub struct SkipArgs {
 }
 
 pub async fn skip(config: &Path, args: &SkipArgs) -> Result<(), Error> {
-    let sink = args.sink.open(config)?;
+    let sink = args.sink.open(config).await?;
     let offsets = stored_offsets(&sink).await?;
     let only = PartitionArgs { topic: args.topic.clone(), partition: vec![args.partition] };
     let chosen = only.choose(offsets.keys().cloned())?;
@@ -108,7 +108,7 @@ pub async fn skip(config: &Path, args: &SkipArgs) -> Result<(), Error> {
 async fn next_record(sink: &Sink, partition: &PartitionId, stored: &StoredOffset) -> Result<Record, Failure> {
     let identity = &sink.read_topology().await?.identity(&partition.topic);
     for extent in sink.cluster.extents(std::slice::from_ref(partition)).await?.into_values() {
-        let inspection = Inspection { sink: &sink.id.name, partition, stored, identity, extent };
+        let inspection = Inspection { sink: &sink.id, partition, stored, identity, extent };
         let truncation = stored.halt.clone().filter(|halt| halt.reason == HaltReason::LogTruncated);
         if let Some(halt) = inspection.mismatch().or(truncation) {
             return Err((&halt).into());

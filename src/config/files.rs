@@ -61,10 +61,7 @@ impl Config {
             sinks: SinkFolder::of(document, environment)?,
         })
     }
-}
 
-#[allow(dead_code, reason = "no command reads the sink folder a second time")]
-impl Config {
     /// Sorted.
     pub fn sink_names(&self) -> Checked<Vec<String>> {
         self.sinks.names()
@@ -73,10 +70,13 @@ impl Config {
     pub fn sink(&self, name: &str) -> Checked<SinkConfig> {
         self.sinks.sink(name, &self.sinks.names()?).map(|file| file.config)
     }
+}
 
-    /// The named sinks, or all of them if `names` is empty.
-    pub fn sinks(&self, names: &[String]) -> Checked<Vec<SinkConfig>> {
-        self.sinks.sinks(names)
+impl SinkConfig {
+    /// Another generation of this sink. It reaches Kafka as this one does, since a definition holds no credentials.
+    pub fn with_definition(&self, definition: &str) -> Checked<Self> {
+        let stored = SinkFile::parse(Path::new(&format!("{}.toml", self.name)), definition, None, &Environment::WHOLE)?;
+        Ok(Self { kafka_properties: self.kafka_properties.clone(), ..stored.config })
     }
 }
 

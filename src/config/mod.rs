@@ -12,6 +12,7 @@ mod field;
 mod files;
 mod kafka_properties;
 mod literal;
+mod rebuild;
 mod secret;
 mod section;
 mod service;
@@ -25,9 +26,11 @@ mod variables;
 
 pub use column::{ColumnConfig, Feed, Hints, TimeUnit};
 pub use error::ConfigErrors;
+pub use field::parse_duration;
 pub use files::Config;
 pub use kafka_properties::KafkaProperties;
 pub use literal::Literal;
+pub use rebuild::RebuildConfig;
 pub use secret::Secret;
 pub use service::{KafkaConfig, PostgresConfig, ServiceConfig};
 pub use sink::{

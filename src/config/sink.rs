@@ -8,7 +8,7 @@ use super::error::{Checked, ConfigErrors, Place};
 use super::field::{Field, parse_duration, word_for};
 use super::section::Section;
 use super::variables::Variables;
-use super::{KafkaProperties, Source, TableConfig, kafka_properties, table};
+use super::{KafkaProperties, RebuildConfig, Source, TableConfig, kafka_properties, rebuild, table};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SinkConfig {
@@ -31,7 +31,10 @@ pub struct SinkConfig {
     pub batch: BatchLimits,
     pub limits: RecordLimits,
     pub dead_letters: DeadLetters,
+    pub rebuild: RebuildConfig,
     pub tables: Vec<TableConfig>,
+    /// What is stored in Postgres, so that this generation can run on when its file has moved to the next.
+    pub definition: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -146,7 +149,10 @@ impl SinkFile {
         let mut errors = ConfigErrors::default();
         errors.note(check_name(&name).map_err(|problem| Place::of_file(path).error(problem)));
         let config = errors.note(Section::read(Field::new(&file, variables), |sink| read_keys(&name, sink)));
-        errors.or_value(config.map(|config| Self { config, group_place }))
+        errors.or_value(config.map(|config| Self {
+            config: SinkConfig { definition: rebuild::definition(&file), ..config },
+            group_place,
+        }))
     }
 }
 
@@ -171,6 +177,7 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
     let batch = sink.nested("batch", BatchLimits::read);
     let limits = sink.nested("limits", RecordLimits::read);
     let dead_letters = sink.nested("dead_letters", |letters| DeadLetters::read(letters, topics.as_deref()));
+    let rebuild = sink.nested("rebuild", RebuildConfig::read);
     let tables = sink.required("table", table::ADD_A_BLOCK, |blocks| table::read_all(blocks, envelope));
     Some(SinkConfig {
         name: name.to_owned(),
@@ -187,7 +194,9 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
         batch: batch?,
         limits: limits?,
         dead_letters: dead_letters?,
+        rebuild: rebuild?,
         tables: tables?,
+        definition: String::new(),
     })
 }
 
@@ -203,8 +212,13 @@ fn check_name(name: &str) -> Result<(), &'static str> {
     }
 }
 
-fn read_rate(field: Field<'_>) -> Checked<Option<u32>> {
+pub(super) fn read_rate(field: Field<'_>) -> Checked<Option<u32>> {
     field.integer(1..=u32::MAX).map(Some)
+}
+
+/// Kafka would read a time before 1970 as "earliest" or "latest".
+pub(super) fn parse_time(text: &str) -> Option<jiff::Timestamp> {
+    text.parse().ok().filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH)
 }
 
 fn read_topic(field: Field<'_>) -> Checked<String> {
@@ -234,8 +248,7 @@ impl Start {
             _ if let Some(group) = text.strip_prefix("group:") => {
                 (!group.is_empty()).then(|| Self::Group(group.into()))
             }
-            // Kafka reads a negative time as "earliest" or "latest".
-            time => time.parse().ok().filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH).map(Self::At),
+            time => parse_time(time).map(Self::At),
         })
     }
 }

@@ -10,6 +10,8 @@ pub struct Table {
     pub oid: u32,
     /// Always with its schema.
     pub name: TableName,
+    /// Its name while its generation is live. Stored state goes by this one.
+    pub home: TableName,
     /// Changes whenever the definition does.
     pub fingerprint: String,
     pub columns: Vec<Column>,

@@ -32,7 +32,7 @@ impl Sink {
         for (partition, finding) in &request.partitions {
             let (Some(stored), Some(&extent)) = (claimed.get_mut(partition), extents.get(partition)) else { continue };
             let identity = &topology.identity(&partition.topic);
-            let inspection = Inspection { sink: &self.id.name, partition, stored, identity, extent };
+            let inspection = Inspection { sink: &self.id, partition, stored, identity, extent };
             let halt = inspection.halt(self.find_divergence(&inspection).await?.as_ref().or(finding.as_ref()));
             // While a record is only being tried again, its halt stays on show. A commit clears it.
             let is_retry = halt.is_none() && stored.halt.as_ref().is_some_and(|halt| halt.reason.cure() == Cure::Retry);

@@ -4,11 +4,11 @@ use super::partition::Finding;
 use crate::failure::{Cure, Halt, HaltReason};
 use crate::record::PartitionId;
 use crate::source::{Extent, LogIdentity};
-use crate::store::StoredOffset;
+use crate::store::{SinkId, StoredOffset};
 
 /// A partition's stored offset, beside its log as it is now.
 pub struct Inspection<'a> {
-    pub sink: &'a str,
+    pub sink: &'a SinkId,
     pub partition: &'a PartitionId,
     pub stored: &'a StoredOffset,
     pub identity: &'a LogIdentity,
@@ -104,6 +104,10 @@ impl Inspection<'_> {
 
     fn command(&self, command: &str, flags: &str) -> String {
         let PartitionId { topic, number } = self.partition;
-        format!("pgratchet {command} {} --topic {topic} --partition {number}{flags} --execute", self.sink)
+        // The message is stored, and another generation may be the live one by the time that someone reads it.
+        let SinkId { name, generation } = self.sink;
+        format!(
+            "pgratchet {command} {name} --generation {generation} --topic {topic} --partition {number}{flags} --execute"
+        )
     }
 }

@@ -22,8 +22,8 @@ pub struct Part {
     pub advance: Advance,
     pub claim: ClaimId,
     pub identity: LogIdentity,
-    /// Why the partition cannot go on past `advance.to`.
-    pub halt: Option<Halt>,
+    /// Set if the partition cannot go on past `advance.to`.
+    pub ending: Option<Fate>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +31,8 @@ pub enum Fate {
     Stored(i64),
     /// Stored up to this offset, where the partition must stop.
     Halted(i64, Halt),
+    /// Stored as far as a command lets it go for now.
+    Held,
     Fenced,
     /// The topic's name stands for another log than when it was claimed.
     LogChanged,
@@ -72,20 +74,24 @@ impl Job {
     /// Ends one partition's run just before the record at `position`.
     pub fn cut(&mut self, position: usize, halt: Halt) {
         let (partition, offset) = (self.records[position].partition_id(), self.records[position].offset);
-        Arc::make_mut(&mut self.records).retain(|record| !record.is_in(&partition) || record.offset < offset);
-        let Some(part) = self.parts.iter_mut().find(|part| part.advance.partition == partition) else { return };
+        self.end_at(&partition, offset, Fate::Halted(offset, halt));
+    }
+
+    pub fn end_at(&mut self, partition: &PartitionId, offset: i64, ending: Fate) {
+        Arc::make_mut(&mut self.records).retain(|record| !record.is_in(partition) || record.offset < offset);
+        let Some(part) = self.parts.iter_mut().find(|part| part.advance.partition == *partition) else { return };
         if part.advance.from == offset {
-            self.remove(|part| part.advance.partition == partition, &Fate::Halted(offset, halt));
+            self.remove(|part| part.advance.partition == *partition, &ending);
         } else {
-            (part.advance.to, part.halt) = (Position::at(offset), Some(halt));
+            (part.advance.to, part.ending) = (Position::at(offset), Some(ending));
         }
     }
 
     pub fn finish(mut self, failure: Option<Failure>) -> Finished {
-        self.settled.extend(self.parts.into_iter().map(|Part { advance, claim, halt, .. }| {
-            let fate = match (&failure, halt) {
+        self.settled.extend(self.parts.into_iter().map(|Part { advance, claim, ending, .. }| {
+            let fate = match (&failure, ending) {
                 (Some(failure), _) => Fate::Failed(failure.clone()),
-                (None, Some(halt)) => Fate::Halted(advance.to.offset, halt),
+                (None, Some(ending)) => ending,
                 (None, None) => Fate::Stored(advance.to.offset),
             };
             Settled { partition: advance.partition, claim, fate }

@@ -16,6 +16,9 @@ use crate::store::{StoredOffset, StoredOffsets, TIMEOUT};
 /// since the group drops a member that does not poll.
 const LONGEST_POLL_GAP: Duration = Duration::from_secs(1);
 
+/// Between looks at whether a swap or a comparison has let a partition go.
+const HELD_WAIT: Duration = Duration::from_millis(200);
+
 pub struct Machine {
     limits: BatchLimits,
     partitions: BTreeMap<PartitionId, Partition>,
@@ -241,6 +244,7 @@ impl Machine {
                     partition.made_progress();
                 }
                 Fate::Halted(offset, halt) => partition.report(Finding { offset, halt }, now),
+                Fate::Held => partition.restart(now + HELD_WAIT),
                 Fate::Fenced => partition.fence(now),
                 Fate::LogChanged => partition.restart(now),
                 Fate::Failed(failure) => partition.fail(failure, now),

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::shared::lock;
 use super::{Sink, SinkStatus, StatusBoard};
+use crate::rebuild::Stage;
 use crate::record::PartitionId;
 use crate::source::Topology;
 use crate::status::{Marker, Meter, in_time};
@@ -26,7 +27,14 @@ pub(super) async fn watch_lag(sink: Arc<Sink>, board: StatusBoard) {
         {
             board.amend(&sink.id, |status| status.lags = lags);
         }
+        // A build is ready once it is where the live generation was a moment ago.
+        let is_building =
+            board.get(&sink.id).is_some_and(|status| status.stage == Stage::Building && status.has_started);
+        let goal = if is_building { in_time(sink.store.live_offsets(&sink.id.name)).await.ok() } else { None };
         tokio::time::sleep(PERIOD).await;
+        if let Some(goal) = goal {
+            let _ = in_time(sink.store.mark_ready_at(&sink.id, &goal)).await;
+        }
     }
 }
 

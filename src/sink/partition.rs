@@ -217,7 +217,7 @@ impl Reading {
         }
         let from = std::mem::replace(&mut self.handed_out, to.offset);
         let advance = Advance { partition: partition.clone(), epoch: self.epoch, from, to };
-        Part { advance, claim: self.claim, identity: self.identity.clone(), halt: None }
+        Part { advance, claim: self.claim, identity: self.identity.clone(), ending: None }
     }
 }
 

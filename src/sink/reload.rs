@@ -80,7 +80,11 @@ impl SinkFiles {
     }
 
     async fn try_out(&self, config: &SinkConfig) -> Result<(), Failure> {
-        self.store.try_plan(config).await?;
+        match self.store.try_plan(config).await {
+            // A generation that does not run yet has nothing to lose, and halts alone if it is wrong.
+            Err(failure) if failure.reason == "generation_gone" => {}
+            tried => tried?,
+        }
         Sink::new(config.clone(), &self.config.service.kafka, self.store.clone())?.read_topology().await.map(drop)
     }
 

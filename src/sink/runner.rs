@@ -16,6 +16,7 @@ use super::machine::{Held, Machine};
 use super::timer::Timer;
 use super::{Sink, SinkStatus, StatusBoard};
 use crate::failure::Failure;
+use crate::rebuild::Stage;
 use crate::record::PartitionId;
 use crate::source::{Member, Polled, Topology};
 use crate::status::Activity;
@@ -50,6 +51,7 @@ pub(super) struct Runner<'a> {
     timers: Timers,
     mirrored: Vec<(PartitionId, i64)>,
     log: FailureLog,
+    stage: Stage,
     has_joined: bool,
     group_trouble: Option<Failure>,
     topic_trouble: Option<Failure>,
@@ -82,6 +84,7 @@ impl<'a> Runner<'a> {
             },
             mirrored: Vec::new(),
             log: FailureLog::new(&sink.id),
+            stage: board.get(&sink.id).map(|status| status.stage).unwrap_or_default(),
             has_joined: false,
             group_trouble: None,
             topic_trouble: None,
@@ -108,7 +111,7 @@ impl<'a> Runner<'a> {
         }
         while self.tasks.try_join_next().is_some() {}
         self.machine.tick(now);
-        self.machine.limit_rate(self.sink.config.max_records_per_second, self.sink.partition_count(), now);
+        self.machine.limit_rate(self.max_rate(), self.sink.partition_count(), now);
         if let Some(request) = self.machine.next_claim(now) {
             self.spawn(|sink| async move { News::Claimed(request.claim, sink.claim(&request).await) });
         }
@@ -246,14 +249,27 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn publish(&self) {
+    fn max_rate(&self) -> Option<u32> {
+        let config = &self.sink.config;
+        config
+            .rebuild
+            .max_records_per_second
+            .filter(|_| self.stage == Stage::Building)
+            .or(config.max_records_per_second)
+    }
+
+    /// Also learns the generation's stage, which the supervisor keeps current there.
+    fn publish(&mut self) {
+        let mut stage = self.stage;
         self.board.update(&self.sink.id, |status| {
+            stage = status.stage;
             status.time.sample(self.activity());
             (status.has_started, status.has_joined) = (true, self.has_joined);
             status.trouble = self.group_trouble.clone().or_else(|| self.topic_trouble.clone());
             status.partitions =
                 self.machine.partitions().iter().map(|(id, partition)| (id.clone(), partition.status())).collect();
         });
+        self.stage = stage;
     }
 
     fn spawn<F: Future<Output = News> + Send + 'static>(&mut self, task: impl FnOnce(Arc<Sink>) -> F) {

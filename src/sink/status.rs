@@ -8,6 +8,7 @@ use super::Sink;
 use super::presence::OWNER;
 use super::shared::lock;
 use crate::failure::Failure;
+use crate::rebuild::Stage;
 use crate::record::PartitionId;
 use crate::status::{Lag, PartitionReport, ReplicaReport, TimeShares, Trouble};
 use crate::store::{SinkId, StoredOffsets};
@@ -19,6 +20,7 @@ const LATENCY_LIFE: Duration = Duration::from_secs(3);
 pub struct SinkStatus {
     /// Its clients, for as long as it runs.
     pub sink: Weak<Sink>,
+    pub stage: Stage,
     /// When its loop last turned.
     pub beat: Instant,
     /// Whether its tables, topics and starting offsets were found in order.
@@ -52,6 +54,7 @@ impl SinkStatus {
     fn new() -> Self {
         Self {
             sink: Weak::new(),
+            stage: Stage::default(),
             beat: Instant::now(),
             has_started: false,
             has_joined: false,

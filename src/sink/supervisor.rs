@@ -18,6 +18,7 @@ use super::{Sink, StatusBoard};
 use crate::backoff::Backoff;
 use crate::config::{KafkaConfig, SinkConfig};
 use crate::failure::{Failure, blocking};
+use crate::rebuild::Stage;
 use crate::store::{SinkId, Store};
 use crate::telemetry::FailureLog;
 
@@ -40,13 +41,17 @@ impl Supervisor {
     }
 
     /// Moves towards running exactly `wanted`. A changed sink starts again at a later call, once it has drained.
-    pub fn reconcile(&mut self, wanted: &[SinkConfig]) -> Result<(), Failure> {
-        self.running.values().filter(|running| !wanted.contains(&running.config)).for_each(Running::stop);
+    pub fn reconcile(&mut self, wanted: &[(SinkConfig, Stage)]) -> Result<(), Failure> {
+        let is_wanted = |running: &&Running| wanted.iter().any(|(config, _)| *config == running.config);
+        self.running.values().filter(|running| !is_wanted(running)).for_each(Running::stop);
         self.running.retain(|_, running| !running.thread.is_finished());
-        for config in wanted {
-            if !self.running.contains_key(&SinkId::of(config)) {
-                self.running.insert(SinkId::of(config), self.start(config)?);
+        for (config, stage) in wanted {
+            let id = SinkId::of(config);
+            if !self.running.contains_key(&id) {
+                self.board.update(&id, |status| status.stage = *stage);
+                self.running.insert(id.clone(), self.start(config)?);
             }
+            self.board.amend(&id, |status| status.stage = *stage);
         }
         Ok(())
     }
@@ -98,7 +103,6 @@ impl Life {
         let (mut log, mut backoff) = (FailureLog::new(&id), Backoff::default());
         // Dropping the set ends the monitor.
         let (mut sink, mut monitor) = (None, JoinSet::new());
-        self.board.update(&id, |_| {});
         while !*self.stopped.borrow() {
             let session = catch_unwind(AssertUnwindSafe(|| self.session(runtime, &mut sink, &mut monitor)));
             let crashed = |_| {
@@ -134,6 +138,9 @@ impl Life {
         }
         // A replica that could not write must not join the group and take partitions from those that can.
         let prepare = async {
+            if let Some(tables) = sink.prepare_rebuild(true).await? {
+                tracing::info!(tables = tables.join(", "), "started a rebuild");
+            }
             sink.plan().await?;
             sink.seed_new_partitions(&*sink.read_topology().await?).await
         };

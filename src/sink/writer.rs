@@ -35,7 +35,7 @@ impl Sink {
     }
 
     async fn commit(&self, job: &mut Job, mut batch: Batch) -> Result<(), Failure> {
-        let mut retries = 0;
+        let (mut retries, mut has_doubted_plan) = (0, false);
         loop {
             match self.try_commit(job, &mut batch).await {
                 Ok(Try::Done) => return Ok(()),
@@ -52,11 +52,13 @@ impl Sink {
                     self.metrics.retried(&failure);
                     continue;
                 }
+                Err(failure) if failure.is_passing() => return Err(failure),
+                // A swap may have moved the table from under the plan. If not, a new plan says best what is wrong.
                 Err(failure) => {
-                    if !failure.is_passing() {
-                        self.forget_plan(&batch.plan).await;
+                    self.forget_plan(&batch.plan).await;
+                    if std::mem::replace(&mut has_doubted_plan, true) {
+                        return Err(failure);
                     }
-                    return Err(failure);
                 }
             }
             drop(batch);
@@ -105,6 +107,9 @@ impl Sink {
             }
             Committed::PlanOutdated => return Ok(Try::PlanOutdated),
             Committed::Fenced(lost) => job.remove(|part| lost.contains(&part.advance.partition), &Fate::Fenced),
+            Committed::Held(stops) => {
+                stops.iter().for_each(|(partition, offset)| job.end_at(partition, *offset, Fate::Held))
+            }
             Committed::Stopped(Stop { record, halt }) => {
                 if halt.reason == HaltReason::ColumnNotFed && self.learn_from_later_records(batch, record).await? {
                     return Ok(Try::PlanOutdated);

@@ -206,6 +206,9 @@ impl Case<'_> {
     }
 
     fn skip_command(&self, row: &PartitionRow) -> String {
-        format!("pgratchet skip {} --topic {} --partition {}", self.report.sink, row.id.topic, row.id.number)
+        format!(
+            "pgratchet skip {} --generation {} --topic {} --partition {}",
+            self.report.sink, self.report.generation, row.id.topic, row.id.number
+        )
     }
 }

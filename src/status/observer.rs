@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::report::Facts;
-use super::{Marker, Meter, Replica, SinkReport};
+use super::{Marker, Meter, SinkReport};
 use crate::failure::Failure;
+use crate::rebuild::{Generation, Stage};
 use crate::sink::Sink;
 use crate::store::StoredOffsets;
 
@@ -18,14 +19,11 @@ pub struct Observer {
 }
 
 impl Observer {
-    /// While Postgres cannot be asked, `last_known` offsets still give the lag.
-    pub async fn observe(&mut self, sink: &Sink, last_known: Option<StoredOffsets>) -> SinkReport {
-        let mut facts = Facts::default();
-        let offsets = match in_time(read_state(sink)).await {
-            Ok((offsets, replicas)) => {
-                facts.replicas = replicas;
-                Some(offsets)
-            }
+    /// While Postgres cannot be asked, `stage` and the `last_known` offsets stand in.
+    pub async fn observe(&mut self, sink: &Sink, stage: Stage, last_known: Option<StoredOffsets>) -> SinkReport {
+        let mut facts = Facts { generation: Generation { stage, ..Generation::default() }, ..Facts::default() };
+        let offsets = match in_time(read_state(sink, &mut facts)).await {
+            Ok(offsets) => Some(offsets),
             Err(failure) => {
                 facts.error = Some(failure);
                 last_known
@@ -55,11 +53,16 @@ impl Observer {
     }
 }
 
-async fn read_state(sink: &Sink) -> Result<(StoredOffsets, Vec<Replica>), Failure> {
+async fn read_state(sink: &Sink, facts: &mut Facts) -> Result<StoredOffsets, Failure> {
     if !sink.store.is_migrated().await? {
-        return Ok(Default::default());
+        return Ok(StoredOffsets::new());
     }
-    Ok((sink.store.offsets(&sink.id).await?, sink.store.replicas(&sink.id).await?))
+    let mut generations = sink.store.generations().await?.remove(&sink.id.name).into_iter().flatten();
+    if let Some(generation) = generations.find(|generation| generation.number == sink.id.generation) {
+        facts.generation = generation;
+    }
+    facts.replicas = sink.store.replicas(&sink.id).await?;
+    sink.store.offsets(&sink.id).await
 }
 
 pub async fn in_time<T>(question: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

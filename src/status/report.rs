@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::diagnosis::{Finding, diagnose};
 use super::{Lag, Replica, Trouble};
 use crate::failure::Failure;
+use crate::rebuild::{Generation, Stage};
 use crate::record::PartitionId;
 use crate::store::{SinkId, StoredOffsets};
 
@@ -14,6 +15,9 @@ use crate::store::{SinkId, StoredOffsets};
 pub struct SinkReport {
     pub sink: String,
     pub generation: i32,
+    pub state: Stage,
+    /// From 0 to 1, for a generation that is being built.
+    pub progress: Option<f64>,
     pub partitions: Vec<PartitionRow>,
     pub replicas: Vec<Replica>,
     pub lag_records: i64,
@@ -50,6 +54,7 @@ pub struct PartitionRow {
 /// All that was learned about a sink in one look.
 #[derive(Default)]
 pub(super) struct Facts {
+    pub generation: Generation,
     pub lags: BTreeMap<PartitionId, Lag>,
     pub offsets: StoredOffsets,
     pub replicas: Vec<Replica>,
@@ -64,6 +69,7 @@ impl SinkReport {
         let mut report = Self {
             sink: sink.name.clone(),
             generation: sink.generation,
+            state: facts.generation.stage,
             lag_records: partitions.iter().map(|row| row.lag_records).sum(),
             lag_seconds: partitions.iter().filter_map(|row| row.lag_seconds).reduce(f64::max),
             latency_seconds: alive.filter_map(|replica| replica.report.latency_seconds).reduce(f64::max),
@@ -74,6 +80,9 @@ impl SinkReport {
             partitions,
             ..Self::default()
         };
+        let work = report.partitions.iter().map(|row| row.log_end).sum::<i64>() - facts.generation.start_total;
+        let left = report.lag_records as f64 / work.max(report.lag_records).max(1) as f64;
+        report.progress = (report.state.is_candidate() && report.error.is_none()).then_some(1.0 - left);
         report.catch_up_seconds = report.catch_up();
         (report.diagnosis, report.other_findings) = diagnose(&report, now);
         report

@@ -41,9 +41,11 @@ pub(super) async fn describe(transaction: &Transaction, name: &TableName) -> Res
     let oid: u32 = found.try_get("oid")?;
     let columns = columns(transaction, oid).await?;
     let behaviour = behaviour(transaction, oid).await?;
+    let name = TableName { schema: found.try_get("nspname")?, table: found.try_get("relname")? };
     Ok(Some(Table {
         oid,
-        name: TableName { schema: found.try_get("nspname")?, table: found.try_get("relname")? },
+        home: name.clone(),
+        name,
         fingerprint: found.try_get("fingerprint")?,
         unique_indexes: unique_indexes(transaction, oid, &columns).await?,
         constraint_columns: constraint_columns(transaction, oid).await?,

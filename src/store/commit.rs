@@ -38,6 +38,8 @@ pub enum Committed {
     Fenced(Vec<PartitionId>),
     /// A table or the stored state has changed since the plan was read.
     PlanOutdated,
+    /// For now these partitions may go only this far, so that two generations can meet.
+    Held(Vec<(PartitionId, i64)>),
     Stopped(Stop),
 }
 
@@ -57,7 +59,7 @@ impl Store {
             }
             Ok(committed)
         };
-        self.evicting_frozen(sink, work).await
+        self.evicting_frozen(&sink.name, work).await
     }
 
     /// Begins a transaction that holds the plan's tables.
@@ -92,10 +94,13 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
         transaction.run(FIRST_ATTEMPT),
     )
     .await;
-    let (is_current, moved, ()) = (is_current?, moved?, opened?);
-    if moved.len() < advances.len() {
+    let (is_current, offsets::Moved { streaks, overshot }, ()) = (is_current?, moved?, opened?);
+    if streaks.len() < advances.len() {
         let partitions = advances.iter().map(|advance| advance.partition.clone());
-        return Ok(Committed::Fenced(partitions.filter(|partition| !moved.contains_key(partition)).collect()));
+        return Ok(Committed::Fenced(partitions.filter(|partition| !streaks.contains_key(partition)).collect()));
+    }
+    if !overshot.is_empty() {
+        return Ok(Committed::Held(overshot));
     }
     if !is_current {
         return Ok(Committed::PlanOutdated);
@@ -105,7 +110,7 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
         Ok(outcomes) => outcomes,
         Err(stop) => return Ok(Committed::Stopped(stop)),
     };
-    match count_streaks(&moved, &batch.records, &outcomes, limit) {
+    match count_streaks(&streaks, &batch.records, &outcomes, limit) {
         Ok(streaks) => offsets::store_streaks(transaction, sink, streaks).await?,
         Err(record) => {
             let message = format!("{} records in a row were dead letters", limit.unwrap_or_default());

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::sql::{ident, join, literal};
+use super::sql::{ident, join, literal, short_hash};
 use super::transaction::Transaction;
 use super::{SinkId, Store, locks};
 use crate::failure::Failure;
@@ -20,13 +20,21 @@ pub(super) fn name(schema: &str, sink: &SinkId, plan: &Plan, target: &Target) ->
     let table = plan.table_of(target);
     let owner = if target.config.shared { String::new() } else { format!("{}/{}", sink.name, sink.generation) };
     let names = |columns: &[usize]| join(",", columns.iter().map(|&column| ident(&table.columns[column].name)));
-    let identity = format!("{owner} {} {} {}", table.name, names(&target.key), names(&target.version));
-    // This name is stored state: it must come out the same in every release.
-    let hash = join("", openssl::sha::sha256(identity.as_bytes()).iter().take(8).map(|byte| format!("{byte:02x}")));
+    let hash = short_hash(&format!("{owner} {} {} {}", table.home, names(&target.key), names(&target.version)));
     let readable: String =
         table.name.table.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').take(READABLE_CHARS).collect();
     format!("{schema}.deleted_{}_{hash}", readable.to_ascii_lowercase())
 }
+
+/// The comment on a generation's side tables, by which `OF_OWNER` finds them.
+pub(super) fn label(sink: &SinkId) -> String {
+    format!("Keys deleted by generation {} of sink {}", sink.generation, sink.name)
+}
+
+/// The side tables in the schema `$1` that have the label `$2`.
+pub(super) const OF_OWNER: &str =
+    "SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+     WHERE nspname = $1 AND obj_description(c.oid, 'pg_class') = $2";
 
 /// Each of the side table's key and version columns, with the column that it mirrors.
 fn mirrors<'a>(plan: &'a Plan, target: &'a Target) -> impl Iterator<Item = (String, &'a Column)> {
@@ -70,7 +78,11 @@ pub(super) fn create_sql(schema: &str, sink: &SinkId, plan: &Plan, target: &Targ
     let name = name(schema, sink, plan, target);
     let columns = join(", ", mirrors(plan, target).map(|(mirror, column)| format!("{mirror} {}", type_of(column))));
     let key = join(", ", mirrors(plan, target).take(target.key.len()).map(|(mirror, _)| mirror));
-    let comment = literal(&format!("Keys deleted from {}, by sink {}", plan.table_of(target).name, sink.name));
+    let comment = literal(&if target.config.shared {
+        "Keys deleted by the sinks that share a table".into()
+    } else {
+        label(sink)
+    });
     format!(
         "CREATE TABLE IF NOT EXISTS {name} ({columns}, is_tombstone boolean NOT NULL, topic text, partition integer,
              record_offset bigint, deleted_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY ({key}));

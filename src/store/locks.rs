@@ -1,13 +1,14 @@
 //! Advisory locks. Each is a statement of its own, so that the next statement sees all that its last holder wrote.
 
+use super::Store;
 use super::errors::Error;
 use super::sql::literal;
 use super::transaction::IDLE_TIMEOUT;
-use super::{SinkId, Store};
 
 /// The first halves of our lock keys: "pgr" and a letter, to stay clear of other programs' keys.
 const STATE: i32 = i32::from_be_bytes(*b"pgrm");
 const SINK: i32 = i32::from_be_bytes(*b"pgrs");
+const REBUILD: i32 = i32::from_be_bytes(*b"pgrb");
 const TABLE: i32 = i32::from_be_bytes(*b"pgrt");
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +32,11 @@ pub(super) fn sink(store: &Store, name: &str, access: Access) -> String {
     lock(SINK, &sink_key(store, name), access)
 }
 
+/// Held by whoever starts a build, for as long as the copy takes.
+pub(super) fn rebuild(store: &Store, name: &str) -> String {
+    lock(REBUILD, &sink_key(store, name), Access::Exclusive)
+}
+
 fn sink_key(store: &Store, name: &str) -> String {
     format!("hashtext({})", literal(&format!("{}.{name}", store.schema)))
 }
@@ -43,14 +49,14 @@ pub(super) fn table(oid: u32, access: Access) -> String {
 impl Store {
     /// Ends the sessions of this sink's replicas that froze halfway through sending a statement or reading its reply.
     /// Postgres counts those as neither idle nor busy, so no timeout would ever free their locks.
-    pub(super) async fn evict_frozen(&self, sink: &SinkId) -> Result<(), Error> {
+    pub(super) async fn evict_frozen(&self, sink: &str) -> Result<(), Error> {
         let transaction = self.begin().await?;
         let sql = format!(
             "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
              WHERE locktype = 'advisory' AND classid = {SINK} AND objid = {}::oid AND granted
                AND datname = current_database() AND usename = current_user
                AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => $1)",
-            sink_key(self, &sink.name)
+            sink_key(self, sink)
         );
         let evicted = transaction.query(&sql, &[&IDLE_TIMEOUT.as_secs_f64()]).await?.len();
         if evicted > 0 {

@@ -15,7 +15,8 @@ const MIGRATIONS: &[(&str, &str)] = &migrations![
     "0001_offsets_and_dead_letters",
     "0002_breaker_and_skipped_ranges",
     "0003_replicas",
-    "0004_redrive_and_relay"
+    "0004_redrive_and_relay",
+    "0005_rebuilds",
 ];
 
 const LEDGER: &str = "CREATE TABLE migrations (

@@ -41,6 +41,17 @@ impl Store {
         Ok(offsets)
     }
 
+    pub async fn live_offsets(&self, name: &str) -> Result<StoredOffsets, Failure> {
+        let transaction = self.begin().await?;
+        let sql = format!(
+            "SELECT o.* FROM {0}.offsets o JOIN {0}.generations USING (sink, generation) WHERE sink = $1 AND state = 'live'",
+            self.schema
+        );
+        let rows = transaction.query(&sql, &[&name]).await?;
+        transaction.commit().await?;
+        rows.iter().map(read).collect()
+    }
+
     /// Stores where partitions start. Of replicas that race to do so, one wins for all of them.
     pub async fn seed_offsets(
         &self,
@@ -52,21 +63,7 @@ impl Store {
             return Ok(());
         }
         let transaction = self.begin().await?;
-        let sql = format!(
-            "INSERT INTO {}.offsets (sink, generation, cluster_id, topic, partition, next_offset, topic_id)
-             SELECT $1, $2, $3, unnest($4), unnest($5), unnest($6), unnest($7) ON CONFLICT DO NOTHING",
-            self.schema
-        );
-        let topics = column(starts, |(partition, _)| &*partition.topic);
-        let numbers = column(starts, |(partition, _)| partition.number);
-        let offsets = column(starts, |(_, offset)| *offset);
-        let topic_ids = column(starts, |(partition, _)| topology.identity(&partition.topic).topic_id);
-        transaction
-            .execute(
-                &sql,
-                &[&sink.name, &sink.generation, &topology.cluster_id, &topics, &numbers, &offsets, &topic_ids],
-            )
-            .await?;
+        seed(&transaction, sink, starts, topology).await?;
         Ok(transaction.commit().await?)
     }
 
@@ -90,7 +87,7 @@ impl Store {
             transaction.commit().await?;
             rows.iter().map(read).collect()
         };
-        self.evicting_frozen(sink, claim).await
+        self.evicting_frozen(&sink.name, claim).await
     }
 
     /// Says why a partition stands still, or that it no longer does, unless someone else has claimed it since.
@@ -120,7 +117,7 @@ impl Store {
     /// If `work` waited in vain for a lock, frees those of frozen replicas before the next try.
     pub(super) async fn evicting_frozen<T>(
         &self,
-        sink: &SinkId,
+        sink: &str,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let result = work.await;
@@ -131,20 +128,51 @@ impl Store {
     }
 }
 
+pub(super) async fn seed(
+    transaction: &Transaction,
+    sink: &SinkId,
+    starts: &[(PartitionId, i64)],
+    topology: &Topology,
+) -> Result<(), Failure> {
+    let sql = format!(
+            "INSERT INTO {0}.offsets (sink, generation, cluster_id, topic, partition, next_offset, topic_id)
+             SELECT $1, $2, $3, unnest($4), unnest($5), unnest($6), unnest($7)
+             WHERE NOT EXISTS (SELECT FROM {0}.generations WHERE sink = $1 AND generation = $2 AND state = 'gone') ON CONFLICT DO NOTHING",
+            transaction.schema
+        );
+    let topics = column(starts, |(partition, _)| &*partition.topic);
+    let numbers = column(starts, |(partition, _)| partition.number);
+    let offsets = column(starts, |(_, offset)| *offset);
+    let topic_ids = column(starts, |(partition, _)| topology.identity(&partition.topic).topic_id);
+    transaction
+        .execute(&sql, &[&sink.name, &sink.generation, &topology.cluster_id, &topics, &numbers, &offsets, &topic_ids])
+        .await?;
+    Ok(())
+}
+
 pub(super) async fn read_all(transaction: &Transaction, sink: &SinkId) -> Result<StoredOffsets, Failure> {
     let sql = format!("SELECT * FROM {}.offsets WHERE sink = $1 AND generation = $2", transaction.schema);
     transaction.query(&sql, &[&sink.name, &sink.generation]).await?.iter().map(read).collect()
 }
 
-/// Moves each offset whose epoch and old value are still the ones we hold. Returns the streaks of those that moved.
-pub(super) async fn advance(transaction: &Transaction, sink: &SinkId, advances: &[Advance]) -> Result<Streaks, Error> {
+/// What the rows that `advance` moved had to say.
+#[derive(Default)]
+pub(super) struct Moved {
+    pub streaks: Streaks,
+    /// The partitions that were moved past where a command wants them to stop, and that offset.
+    pub overshot: Vec<(PartitionId, i64)>,
+}
+
+/// Moves each offset whose epoch and old value are still the ones we hold.
+pub(super) async fn advance(transaction: &Transaction, sink: &SinkId, advances: &[Advance]) -> Result<Moved, Error> {
     let sql = format!(
         "UPDATE {}.offsets o
          SET next_offset = a.new, leader_epoch = a.leader_epoch, halt_reason = NULL, last_error = NULL, updated_at = now()
          FROM unnest($3, $4, $5, $6, $7, $8) AS a (topic, partition, epoch, old, new, leader_epoch)
          WHERE sink = $1 AND generation = $2 AND o.topic = a.topic AND o.partition = a.partition
            AND o.epoch = a.epoch AND o.next_offset = a.old
-         RETURNING o.topic, o.partition, o.consecutive_dead_letters",
+         RETURNING o.topic, o.partition, o.consecutive_dead_letters,
+                   CASE WHEN stop_at < a.new AND stop_until > now() THEN greatest(stop_at, a.old) END",
         transaction.schema
     );
     let params: [&dyn super::params::Param; _] = [
@@ -157,7 +185,14 @@ pub(super) async fn advance(transaction: &Transaction, sink: &SinkId, advances: 
         &column(advances, |advance| advance.to.offset),
         &column(advances, |advance| advance.to.leader_epoch),
     ];
-    transaction.query(&sql, &params).await?.iter().map(|row| Ok((partition(row)?, row.try_get(2)?))).collect()
+    let mut moved = Moved::default();
+    for row in transaction.query(&sql, &params).await? {
+        moved.streaks.insert(partition(&row)?, row.try_get(2)?);
+        if let Some(stop) = row.try_get(3)? {
+            moved.overshot.push((partition(&row)?, stop));
+        }
+    }
+    Ok(moved)
 }
 
 pub(super) async fn store_streaks(transaction: &Transaction, sink: &SinkId, streaks: Streaks) -> Result<(), Error> {

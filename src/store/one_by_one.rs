@@ -130,7 +130,7 @@ impl<'a> OneByOne<'a> {
     }
 
     fn learn_columns(&mut self, mut batch: Batch) -> Result<(), Failure> {
-        let named = |(table, column): (usize, &str)| (batch.plan.tables[table].table.name.to_string(), column.into());
+        let named = |(table, column): (usize, &str)| (batch.plan.tables[table].table.home.to_string(), column.into());
         self.learned.extend(batch.newly_written().map(named));
         let written = std::mem::take(&mut batch.written);
         drop(batch);

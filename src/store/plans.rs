@@ -6,17 +6,18 @@ use super::catalog::{self, FINGERPRINT};
 use super::params::column;
 use super::sql::{literal, table_name};
 use super::transaction::Transaction;
-use super::{SinkId, Store, graves, locks};
+use super::{SinkId, Store, generations, graves, locks};
 use crate::batch::Batch;
-use crate::config::SinkConfig;
+use crate::config::{SinkConfig, TableName, Ties};
 use crate::failure::Failure;
-use crate::mapping::Plan;
+use crate::mapping::{Plan, Table};
+use crate::rebuild::{Generation, Stage};
 
 impl Store {
     /// Records the sink as the writer of its tables, and reads its plan.
     pub async fn open_plan(&self, config: &SinkConfig) -> Result<Plan, Failure> {
         let transaction = self.begin_with(&locks::state()).await?;
-        let plan = open(&transaction, config).await?;
+        let plan = open(self, &transaction, config).await?;
         transaction.commit().await?;
         Ok(plan)
     }
@@ -24,7 +25,7 @@ impl Store {
     /// Whether the sink could run, with nothing recorded.
     pub async fn try_plan(&self, config: &SinkConfig) -> Result<(), Failure> {
         let transaction = self.begin_with(&locks::state()).await?;
-        let opened = open(&transaction, config).await;
+        let opened = open(self, &transaction, config).await;
         transaction.rollback().await?;
         opened.map(drop)
     }
@@ -36,62 +37,50 @@ impl Store {
     }
 }
 
-async fn open(transaction: &Transaction, config: &SinkConfig) -> Result<Plan, Failure> {
-    let revision = register_generation(transaction, config).await?;
-    let plan = read(transaction, config, revision).await?;
+async fn open(store: &Store, transaction: &Transaction, config: &SinkConfig) -> Result<Plan, Failure> {
+    // No swap can then come between reading the stage and finding the tables.
+    transaction.run(&locks::sink(store, &config.name, locks::Access::Shared)).await?;
+    generations::register(transaction, config).await?;
+    let plan = read(store, transaction, config).await?;
     register_tables(transaction, config, &plan).await?;
     Ok(plan)
 }
 
-pub(super) async fn read(transaction: &Transaction, config: &SinkConfig, revision: i64) -> Result<Plan, Failure> {
+/// A generation that is not stored yet is planned for the live tables.
+pub(super) async fn read(store: &Store, transaction: &Transaction, config: &SinkConfig) -> Result<Plan, Failure> {
     let sink = SinkId::of(config);
+    let Generation { stage, revision, .. } = generations::find(transaction, &sink).await?.unwrap_or_default();
     let sql = format!(
         "SELECT column_name FROM {}.written_columns WHERE sink = $1 AND generation = $2 AND table_name = $3",
         transaction.schema
     );
     let mut tables = Vec::new();
     for block in &config.tables {
-        let table = catalog::require(transaction, &block.name).await?;
-        let rows = transaction.query(&sql, &[&sink.name, &sink.generation, &table.name.to_string()]).await?;
+        let mut table = catalog::require(transaction, &block.name).await?;
+        if stage != Stage::Live {
+            let copy = TableName { schema: Some(store.side_schema(&sink)), table: table.name.table.clone() };
+            table = Table { home: table.home, ..catalog::require(transaction, &copy).await? };
+        }
+        let rows = transaction.query(&sql, &[&sink.name, &sink.generation, &table.home.to_string()]).await?;
         let carried = rows.iter().map(|row| row.try_get(0)).collect::<Result<BTreeSet<String>, _>>()?;
         tables.push((table, carried));
     }
     let mut plan = Plan::new(config, tables, revision)
         .map_err(|problems| Failure::setup("table_mismatch", problems.join("\n")))?;
     for position in 0..plan.targets.len() {
+        // The copied rows already have the versions that are read again, and the bug that came with them.
+        if stage == Stage::Building && config.rebuild.from.is_some() {
+            plan.targets[position].config.ties = Ties::Replace;
+        }
         plan.targets[position].has_graves =
             graves::are_ready(transaction, &sink, &plan, &plan.targets[position]).await?;
     }
     Ok(plan)
 }
 
-/// Returns the generation's revision.
-async fn register_generation(transaction: &Transaction, config: &SinkConfig) -> Result<i64, Failure> {
-    let (schema, name, generation) = (&transaction.schema, &config.name, config.generation);
-    let sql = format!(
-        "INSERT INTO {schema}.generations (sink, generation, group_id) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
-    );
-    transaction.execute(&sql, &[name, &generation, &config.group_id]).await?;
-    let sql = format!("SELECT group_id, revision FROM {schema}.generations WHERE sink = $1 AND generation = $2");
-    let row = transaction.query_one(&sql, &[name, &generation]).await?;
-    let stored: &str = row.try_get("group_id")?;
-    if stored != config.group_id {
-        // Two groups would each be given every partition, and fence each other for ever.
-        let message = format!(
-            "sink {name} belongs to consumer group {stored}, but this file gives it {new}; correct `group_id`, or stop \
-             every replica and run: UPDATE {schema}.generations SET group_id = {quoted} WHERE sink = {sink} AND generation = {generation}",
-            new = config.group_id,
-            quoted = literal(&config.group_id),
-            sink = literal(name),
-        );
-        return Err(Failure::setup("group_mismatch", message));
-    }
-    Ok(row.try_get("revision")?)
-}
-
 async fn register_tables(transaction: &Transaction, config: &SinkConfig, plan: &Plan) -> Result<(), Failure> {
     let schema = &transaction.schema;
-    let names = column(&plan.targets, |target| plan.table_of(target).name.to_string());
+    let names = column(&plan.targets, |target| plan.table_of(target).home.to_string());
     let shared = column(&plan.targets, |target| target.config.shared);
     transaction.execute(&format!("DELETE FROM {schema}.sink_tables WHERE sink = $1"), &[&config.name]).await?;
     let sql = format!(
@@ -132,7 +121,7 @@ pub(super) async fn is_current(transaction: &Transaction, sink: &SinkId, plan: &
 /// Stores the columns that the batch is the first to carry, which outdates every replica's plan.
 pub(super) async fn remember_columns(transaction: &Transaction, sink: &SinkId, batch: &Batch) -> Result<(), Failure> {
     let (tables, columns): (Vec<String>, Vec<&str>) =
-        batch.newly_written().map(|(table, column)| (batch.plan.tables[table].table.name.to_string(), column)).unzip();
+        batch.newly_written().map(|(table, column)| (batch.plan.tables[table].table.home.to_string(), column)).unzip();
     store_columns(transaction, sink, tables, columns).await
 }
 

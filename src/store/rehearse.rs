@@ -46,7 +46,7 @@ impl Store {
     async fn rehearse_on(&self, stage: Stage, rehearsal: &Rehearsal<'_>) -> Result<Vec<Effect>, Failure> {
         let Rehearsal { sink: config, records, reads_rows } = *rehearsal;
         let (sink, transaction) = (SinkId::of(config), self.begin_on(stage).await?);
-        let plan = plans::read(&transaction, config, 0).await?;
+        let plan = plans::read(self, &transaction, config).await?;
         // Shared even for deletes: the races that the exclusive lock closes need a commit.
         transaction.run(&self.holding_tables(&sink, &plan, Access::Shared)).await?;
 
@@ -66,7 +66,7 @@ impl Store {
     async fn begin_on(&self, stage: Stage) -> Result<Transaction, Failure> {
         let mut transaction = self.begin().await?;
         // Migrations move the search path, by which the sink's tables are found.
-        let path: String = transaction.query_one("SELECT current_setting('search_path')", &[]).await?.try_get(0)?;
+        let path = transaction.search_path().await?;
         match stage {
             Stage::Stored => drop(self.migrate_within(&transaction).await?),
             Stage::Temporary => {

@@ -41,7 +41,7 @@ impl Store {
             transaction.commit().await?;
             Ok(moves)
         };
-        self.evicting_frozen(sink, reset).await
+        self.evicting_frozen(&sink.name, reset).await
     }
 
     /// Lets these partitions try again from where they stand, with the breaker's count at 0.

@@ -23,6 +23,11 @@ pub(super) fn join(separator: &str, parts: impl IntoIterator<Item = String>) -> 
     parts.into_iter().collect::<Vec<_>>().join(separator)
 }
 
+/// For names that are stored state, so it must come out the same in every release.
+pub(super) fn short_hash(text: &str) -> String {
+    join("", openssl::sha::sha256(text.as_bytes()).iter().take(8).map(|byte| format!("{byte:02x}")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

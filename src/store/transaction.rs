@@ -15,6 +15,8 @@ use super::params::Param;
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
 const LOCK_TIMEOUT: Duration = Duration::from_secs(12);
 
+const LONG_WORK: Duration = Duration::from_hours(24);
+
 /// Time for the server's own timeout to be reported, before the connection is taken for dead.
 const REPLY_GRACE: Duration = Duration::from_secs(2);
 
@@ -103,6 +105,28 @@ impl Transaction {
     pub async fn execute_prepared(&self, statement: &Statement, params: &[&dyn Param]) -> Result<u64, Error> {
         let params: Vec<_> = params.iter().map(|param| *param as &(dyn ToSql + Sync)).collect();
         self.in_time(self.client()?.execute(statement, &params)).await
+    }
+
+    /// For work that takes as long as a table is large.
+    pub async fn lift_time_limits(&mut self) -> Result<(), Error> {
+        self.deadline = LONG_WORK + REPLY_GRACE;
+        self.run(&format!("SET LOCAL statement_timeout = {}", LONG_WORK.as_millis())).await
+    }
+
+    pub async fn search_path(&self) -> Result<String, Error> {
+        Ok(self.query_one("SELECT current_setting('search_path')", &[]).await?.try_get(0)?)
+    }
+
+    pub async fn set_search_path(&self, path: &str) -> Result<(), Error> {
+        self.query("SELECT set_config('search_path', $1, true)", &[&path]).await.map(drop)
+    }
+
+    /// `IF NOT EXISTS` would need the right to create schemas even for one that is there.
+    pub async fn create_schema_if_missing(&self, name: &str) -> Result<(), Error> {
+        match self.query_opt("SELECT FROM pg_namespace WHERE nspname = $1", &[&name]).await? {
+            Some(_) => Ok(()),
+            None => self.run(&format!("CREATE SCHEMA {}", super::sql::ident(name))).await,
+        }
     }
 
     /// Call it only once every statement has answered: COMMIT of a failed transaction reports no error.

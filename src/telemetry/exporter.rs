@@ -7,6 +7,7 @@ use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 
 use super::events::labels;
 use crate::failure::Failure;
+use crate::rebuild::Stage;
 use crate::sink::{SinkStatus, StatusBoard};
 use crate::store::SinkId;
 
@@ -62,6 +63,7 @@ fn set_gauges(sink: &SinkId, status: &SinkStatus) {
     if let Some(waiting) = status.letters_waiting {
         gauge!("pgratchet_dead_letters_waiting", labels(sink, &[])).set(waiting as f64);
     }
+    gauge!("pgratchet_generation_live", labels(sink, &[])).set(u8::from(status.stage == Stage::Live));
     let now = jiff::Timestamp::now();
     for (partition, lag) in status.lags() {
         let labels = labels(sink, &[("topic", &partition.topic), ("partition", &partition.number.to_string())]);
@@ -82,6 +84,7 @@ fn describe_gauges() {
     describe_gauge!("pgratchet_halted", "1 while the sink, or one of its partitions, waits for a person.");
     describe_gauge!("pgratchet_assigned_partitions", "Partitions that the group has given this replica.");
     describe_gauge!("pgratchet_dead_letters_waiting", "Dead letters that the relay has yet to publish.");
+    describe_gauge!("pgratchet_generation_live", "1 for the generation whose tables are the ones that readers see.");
     describe_gauge!("pgratchet_lag_records", "Offsets between the stored one and the end of the log.");
     describe_gauge!("pgratchet_lag_seconds", "Age of the oldest record not yet stored; 0 when caught up.");
     describe_gauge!("pgratchet_retention_used_ratio", "That age over the topic's retention.");

@@ -45,7 +45,7 @@ impl State {
             statuses.keys().map(|id| (id.clone(), self.observers.remove(id).unwrap_or_default())).collect();
         let looks = self.observers.values_mut().zip(statuses.into_values()).filter_map(|(observer, status)| {
             let (sink, last_known) = (status.sink.upgrade()?, status.offsets.as_deref().cloned());
-            Some(async move { observer.observe(&sink, last_known).await })
+            Some(async move { observer.observe(&sink, status.stage, last_known).await })
         });
         join_all(looks.collect::<Vec<_>>()).await
     }

@@ -30,6 +30,7 @@ mod lifecycle;
 mod main_job;
 mod migrations;
 mod monitoring;
+mod rebuilds;
 mod recipes;
 mod reload;
 mod replicas;

@@ -60,7 +60,7 @@ struct Selection {
 
 impl Selection {
     async fn open(&self, config: &Path) -> Result<(Sink, LetterFilter), Error> {
-        let sink = self.sink.open(config)?;
+        let sink = self.sink.open(config).await?;
         if !sink.store.is_migrated().await? {
             let message =
                 "this database has no state yet, and so no dead letters; check postgres.url and postgres.schema";

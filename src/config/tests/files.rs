@@ -39,7 +39,7 @@ impl Folder {
 #[test]
 fn the_examples_load() {
     let config = Config::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("config/pgratchet.toml")).unwrap();
-    assert_eq!(config.sinks(&[]).unwrap().len(), config.sink_names().unwrap().len());
+    assert!(config.sink_names().unwrap().iter().all(|name| config.sink(name).is_ok()));
     assert_eq!(config.sink("orders").unwrap().group_id, "pgratchet.orders");
 }
 

@@ -13,7 +13,7 @@ use super::transaction::Transaction;
 use crate::fault::Fault;
 use crate::record::{Header, Record};
 
-/// `publishes` settles for good whether the relay is to publish these letters.
+/// `publishes` settles for good whether the relay is to publish these letters. Only a live generation's ever are.
 pub(super) async fn insert(
     transaction: &Transaction,
     sink: &SinkId,
@@ -24,11 +24,12 @@ pub(super) async fn insert(
         return Ok(());
     }
     let sql = format!(
-        "INSERT INTO {}.dead_letters
+        "INSERT INTO {0}.dead_letters
              (sink, generation, topic, partition, record_offset, record_timestamp, key, value, headers, reason, detail,
               relay)
          SELECT $1, $2, unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9)::bytea[],
-                unnest($10), unnest($11), CASE WHEN $12 THEN 'waiting' END",
+                unnest($10), unnest($11),
+                (SELECT 'waiting' FROM {0}.generations WHERE $12 AND sink = $1 AND generation = $2 AND state = 'live')",
         transaction.schema
     );
     let params: [&dyn super::params::Param; _] = [

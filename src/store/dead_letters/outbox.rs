@@ -12,21 +12,18 @@ const LEASE_AT_ONCE: usize = 200;
 
 impl Store {
     pub async fn count_waiting_letters(&self, sink: &SinkId) -> Result<i64, Failure> {
-        let sql = format!(
-            "SELECT count(*) FROM {}.dead_letters WHERE sink = $1 AND generation = $2 AND relay = 'waiting'",
-            self.schema
-        );
+        let sql = format!("SELECT count(*) FROM {}.dead_letters WHERE {}", self.schema, self.is_waiting());
         let rows = self.query_letters(&sql, &[&sink.name, &sink.generation]).await?;
         Ok(rows.first().map_or(Ok(0), |row| row.try_get(0))?)
     }
 
     /// Takes the oldest letters that no other replica has. Unlike a lock, a lease holds no connection while Kafka is slow.
     pub async fn lease_letters(&self, sink: &SinkId, lease: Duration) -> Result<Vec<WholeLetter>, Failure> {
-        let (schema, columns) = (&self.schema, whole_columns());
+        let (schema, columns, is_waiting) = (&self.schema, whole_columns(), self.is_waiting());
         let sql = format!(
             "WITH free AS MATERIALIZED (
                  SELECT id, {SIZE} AS size FROM {schema}.dead_letters
-                 WHERE sink = $1 AND generation = $2 AND relay = 'waiting' AND (relay_leased_until > now()) IS NOT TRUE
+                 WHERE {is_waiting} AND (relay_leased_until > now()) IS NOT TRUE
                  ORDER BY id LIMIT {LEASE_AT_ONCE} FOR UPDATE SKIP LOCKED
              ), placed AS (
                  SELECT id, sum(size) OVER (ORDER BY id) - size AS bytes_before FROM free
@@ -38,6 +35,15 @@ impl Store {
         );
         let rows = self.query_letters(&sql, &[&sink.name, &sink.generation, &lease.as_secs_f64()]).await?;
         rows.iter().map(read_whole).collect()
+    }
+
+    /// A generation that is gone has no relay of its own, so the others take what it left.
+    fn is_waiting(&self) -> String {
+        format!(
+            "sink = $1 AND relay = 'waiting' AND generation IN (
+                 SELECT generation FROM {}.generations WHERE sink = $1 AND (generation = $2 OR state = 'gone'))",
+            self.schema
+        )
     }
 
     /// Ends the lease on these letters.

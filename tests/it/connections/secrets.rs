@@ -46,7 +46,7 @@ fn no_secret_reaches_any_output() {
     assert!(state.contains(&orders.sink.name) && !state.contains(MARK), "{state}");
 }
 
-fn commands(orders: &Orders) -> [String; 11] {
+fn commands(orders: &Orders) -> [String; 13] {
     let (sink, topic) = (&orders.sink.name, &orders.topic);
     [
         "run --until-caught-up".into(),
@@ -60,6 +60,8 @@ fn commands(orders: &Orders) -> [String; 11] {
         format!("dlq list {sink} --json"),
         format!("dlq redrive {sink}"),
         format!("status {sink} --json"),
+        format!("rebuild status {sink} --json"),
+        format!("rebuild swap {sink}"),
     ]
 }
 

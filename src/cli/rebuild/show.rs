@@ -1,0 +1,98 @@
+//! What `rebuild status` and `rebuild verify` print.
+
+use serde_json::json;
+
+use super::Subject;
+use crate::cli::output::{say, say_json, table};
+use crate::cli::status::{Watched, look_twice};
+use crate::failure::Failure;
+use crate::rebuild::{Pair, Stage};
+use crate::status::SinkReport;
+use crate::store::{Comparison, TableComparison};
+
+const BAR_CELLS: usize = 30;
+
+pub(super) async fn status(subject: &Subject, is_json: bool) -> Result<(), Failure> {
+    // A build that a job has finished has nobody left to notice that it is ready.
+    if let Some(pair) = Pair::find(&subject.store, &subject.file).await? {
+        pair.is_ready().await?;
+    }
+    let reports =
+        look_twice(&mut Watched::all(&subject.config, &subject.store, std::slice::from_ref(&subject.file)).await?)
+            .await;
+    if is_json {
+        return say_json(&json!({ "sink": subject.file.name, "generations": reports }));
+    }
+    say(table(["GENERATION", "STATE", "PROGRESS", "LAG", "OUTLOOK"], reports.iter().map(row)));
+    for report in reports.iter().filter(|report| report.state != Stage::Live) {
+        let name = &report.sink;
+        say(match report.state {
+            Stage::Building => format!(
+                "\nGeneration {}: {} {}",
+                report.generation, report.diagnosis.summary, report.diagnosis.next_step
+            ),
+            Stage::Standby => format!("\nNext: pgratchet rebuild finish {name}, once the way back is no longer needed"),
+            _ => format!("\nNext: pgratchet rebuild verify {name}, then pgratchet rebuild swap {name}"),
+        });
+    }
+    Ok(())
+}
+
+fn row(report: &SinkReport) -> [String; 5] {
+    let bar = |done: f64| {
+        let filled = (done * BAR_CELLS as f64) as usize;
+        format!("[{:-<BAR_CELLS$}] {:.0}%", "#".repeat(filled), (done * 100.0).floor())
+    };
+    let progress = report.progress.map(bar).unwrap_or_default();
+    [
+        report.generation.to_string(),
+        report.state.code().into(),
+        progress,
+        report.lag_records.to_string(),
+        report.outlook(),
+    ]
+}
+
+pub(super) fn comparison(pair: &Pair, comparison: &Comparison, is_json: bool) -> Result<(), Failure> {
+    let (live, other) = (pair.live.generation, pair.other.generation);
+    if is_json {
+        let mut fields = json!(comparison);
+        (fields["sink"], fields["live"], fields["other"]) = (json!(pair.live.name), json!(live), json!(other));
+        return say_json(&fields);
+    }
+    say(format_args!("Generation {other} against the live generation {live}, at the same offsets.\n"));
+    let counts = |it: &TableComparison| {
+        [it.table.clone(), it.same.to_string(), it.changed.to_string(), it.added.to_string(), it.missing.to_string()]
+    };
+    say(table(["TABLE", "SAME", "CHANGED", "ADDED", "MISSING"], comparison.tables.iter().map(counts)));
+    comparison.tables.iter().for_each(details);
+    say(format_args!(
+        "\nDead letters: {} in generation {live}, {} in generation {other}.",
+        comparison.live_dead_letters, comparison.other_dead_letters
+    ));
+    Ok(())
+}
+
+fn details(comparison: &TableComparison) {
+    let name = &comparison.table;
+    if !comparison.changed_by_column.is_empty() {
+        let counts = comparison.changed_by_column.iter().map(|(column, count)| format!("{column} ({count})"));
+        say(format_args!("\nChanged in {name}: {}", counts.collect::<Vec<_>>().join(", ")));
+    }
+    if !comparison.unshared_columns.is_empty() {
+        say(format_args!(
+            "\nNot compared in {name}, since only one side has them: {}",
+            comparison.unshared_columns.join(", ")
+        ));
+    }
+    let mut rows = Vec::new();
+    for sample in &comparison.samples {
+        let shown = |value: &Option<String>| value.clone().unwrap_or_else(|| "NULL".into());
+        let row = |column: &str, old, new| [sample.kind.clone(), sample.key.clone(), column.to_owned(), old, new];
+        rows.extend(sample.values.iter().map(|(column, (old, new))| row(column, shown(old), shown(new))));
+        rows.extend(sample.values.is_empty().then(|| row("", String::new(), String::new())));
+    }
+    if !rows.is_empty() {
+        say(format_args!("\nSamples from {name}:\n{}", table(["ROW", "KEY", "COLUMN", "LIVE", "OTHER"], rows)));
+    }
+}
