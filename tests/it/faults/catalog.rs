@@ -4,7 +4,7 @@
 
 use super::rig::Rig;
 use super::tap::Moment::{AfterCommit, BeforeClaim, BeforeWrite, HalfSent, InTransaction};
-use super::{connections, database, group, servers, signals};
+use super::{connections, database, group, rebuilds, servers, signals};
 
 pub struct Fault {
     pub name: &'static str,
@@ -18,7 +18,7 @@ pub enum Strike {
     AnyRig(fn(&mut Rig)),
     /// The group protocol matters to it, so each rig meets it at least once.
     EachRig(fn(&mut Rig)),
-    /// It hits a server, and so all rigs at once.
+    /// It is given all rigs at once, as a fault of a server must be.
     Server(fn(&mut [Rig])),
 }
 
@@ -44,6 +44,8 @@ pub const FAULTS: &[Fault] = &[
     fault("partition_added", 1, AnyRig(group::add_partition)),
     fault("read_only", 6, AnyRig(database::turn_read_only)),
     fault("deadlock", 6, AnyRig(database::deadlock)),
+    fault("swap_and_rollback", 2, Server(rebuilds::swap_and_roll_back)),
+    fault("swap_past_frozen", 2, Server(rebuilds::exchange_past_a_frozen_replica)),
     fault("postgres_crash", 2, Server(servers::crash_postgres)),
     fault("postgres_outage", 0, Server(servers::stop_postgres_for_long)),
     fault("broker_restart", 1, Server(servers::restart_broker)),

@@ -67,7 +67,9 @@ pub fn compare(topic: &Topic, db: &Database) -> Verdict {
     let times: BTreeMap<Place, i32> = effects.iter().map(|row| ((row.get(0), row.get(1)), row.get(2))).collect();
     let surplus = |(place, times): (&Place, &i32)| (times - i32::from(fold.sound.contains(place))) as u64;
 
-    let letters = query("SELECT partition, record_offset, value FROM pgratchet.dead_letters");
+    let letters = query(
+        "SELECT partition, record_offset, value FROM pgratchet.dead_letters JOIN pgratchet.generations g USING (generation) WHERE g.state = 'live'",
+    );
     let distinct: BTreeSet<_> = letters.iter().map(|row| ((row.get(0), row.get(1)), row.get(2))).collect();
     let doubled = letters.len() - distinct.len();
 

@@ -10,7 +10,8 @@ pub fn outnumber_partitions(rig: &mut Rig) {
     for extra in &extras {
         extra.process.wait_for_log(r#""message":"started""#);
     }
-    wait_until("each partition to have a replica of its own", || rig.owners().len() == partitions);
+    let owners = "SELECT count(DISTINCT owner) FROM pgratchet.offsets WHERE generation = 1";
+    wait_until("each partition to have a replica of its own", || rig.world.db.number(owners) == partitions as i64);
     rig.wait_until_caught_up();
     for extra in extras {
         extra.process.stop();
@@ -22,7 +23,8 @@ pub fn add_partition(rig: &mut Rig) {
     let added = rig.topic.partitions;
     rig.topic.add_partition();
     rig.traffic.spread_over(&rig.topic);
-    rig.world
-        .db
-        .wait_for_rows(&format!("SELECT next_offset > 0 FROM pgratchet.offsets WHERE partition = {added}"), &["t"]);
+    rig.world.db.wait_for_rows(
+        &format!("SELECT bool_and(next_offset > 0) FROM pgratchet.offsets WHERE partition = {added}"),
+        &["t"],
+    );
 }

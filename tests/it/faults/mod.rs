@@ -7,6 +7,7 @@ mod checker;
 mod connections;
 mod database;
 mod group;
+mod rebuilds;
 mod rig;
 mod schedule;
 mod servers;

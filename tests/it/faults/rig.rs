@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::checker::{self, Verdict};
 use super::tap::{Caught, Moment, Tap};
 use super::traffic::Traffic;
-use crate::support::{Process, Topic, World, wait_for_value, wait_until};
+use crate::support::{Process, Sink, Topic, World, wait_for_value, wait_until};
 
 pub const REPLICAS: usize = 3;
 const PARTITIONS: i32 = 4;
@@ -72,6 +72,7 @@ pub struct Rig {
     pub protocol: Protocol,
     pub replicas: Vec<Replica>,
     pub traffic: Traffic,
+    pub sink: Sink,
     pub topic: Topic,
     pub world: World,
     rng: fastrand::Rng,
@@ -83,9 +84,9 @@ impl Rig {
         let topic = world.topic(PARTITIONS);
         world.db.execute(TABLES);
         world.configure("[postgres]", "timeout = '8s'");
-        world.sink(&topic, &format!("{}\n{TABLE_BLOCKS}", protocol.properties()));
+        let sink = world.sink(&topic, &format!("{}\n{TABLE_BLOCKS}", protocol.properties()));
         let traffic = Traffic::start(&topic, records_per_second, rng.fork());
-        let mut rig = Self { protocol, replicas: Vec::new(), traffic, topic, world, rng };
+        let mut rig = Self { protocol, replicas: Vec::new(), traffic, sink, topic, world, rng };
         rig.replicas = (0..REPLICAS).map(|seat| rig.spawn(seat)).collect();
         rig
     }
@@ -119,6 +120,14 @@ impl Rig {
         pids.iter().filter_map(|pid| pid.parse().ok()).collect()
     }
 
+    pub fn live_generation(&self) -> i64 {
+        self.world.db.number("SELECT generation FROM pgratchet.generations WHERE state = 'live'")
+    }
+
+    pub fn has_second_generation(&self) -> bool {
+        self.world.db.number("SELECT count(*) FROM pgratchet.generations") > 1
+    }
+
     pub fn wait_until_all_replicas_own_partitions(&self) {
         let pids: BTreeSet<_> = self.replicas.iter().map(|replica| replica.process.pid()).collect();
         wait_for_value("the owners of the partitions", pids, || self.owners());
@@ -136,7 +145,8 @@ impl Rig {
     /// Waits until all that is in the log by now is stored.
     pub fn wait_until_caught_up(&self) {
         for (partition, end) in self.topic.end_offsets().into_iter().enumerate() {
-            let sql = format!("SELECT FROM pgratchet.offsets WHERE partition = {partition} AND next_offset >= {end}");
+            let sql =
+                format!("SELECT FROM pgratchet.offsets WHERE partition = {partition} HAVING min(next_offset) >= {end}");
             wait_until(&format!("partition {partition} to reach {end}"), || !self.world.db.query(&sql).is_empty());
         }
     }
@@ -149,6 +159,11 @@ impl Rig {
         }
         self.wait_until_caught_up();
         wait_for_value("halted partitions", 0, || self.total("pgratchet_halted", &[]));
+        let verdict = checker::compare(&self.topic, &self.world.db);
+        if !self.has_second_generation() || !verdict.is_clean() {
+            return verdict;
+        }
+        super::rebuilds::exchange(&self);
         checker::compare(&self.topic, &self.world.db)
     }
 }

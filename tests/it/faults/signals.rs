@@ -31,6 +31,10 @@ pub fn terminate(rig: &mut Rig, moment: Moment) {
 
 /// The replica wakes as a zombie: others have taken its partitions and written past what it holds.
 pub fn freeze(rig: &mut Rig, moment: Moment) {
+    freeze_during(rig, moment, |_| {});
+}
+
+pub fn freeze_during(rig: &mut Rig, moment: Moment, meanwhile: fn(&Rig)) {
     let (seat, caught) = rig.catch(moment);
     let victim = &rig.replicas[seat].process;
     victim.signal(Signal::SIGSTOP);
@@ -40,6 +44,7 @@ pub fn freeze(rig: &mut Rig, moment: Moment) {
     }
     wait_until("others to claim the frozen replica's partitions", || !rig.owners().contains(&victim.pid()));
     rig.wait_until_caught_up();
+    meanwhile(rig);
     drop(caught);
     victim.signal(Signal::SIGCONT);
     wait_until("the woken replica to own partitions again", || rig.owners().contains(&victim.pid()));
