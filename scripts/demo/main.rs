@@ -1,6 +1,7 @@
-//! `make demo`: messy orders go from Kafka to Postgres through a crash, and the result is checked.
+//! `make demo`: messy orders go from Kafka to Postgres through a crash and a rebuild, and the result is checked.
 
 mod orders;
+mod rebuild;
 mod show;
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use orders::{Backlog, Event, ORDERS, POISON};
-use support::{Database, Process, Record, Signal, Topic, World, is_mock_broker, wait_until};
+use support::{Database, Process, Record, Signal, Sink, Topic, World, is_mock_broker, wait_until};
 
 const TABLE: &str = "\
 CREATE TABLE orders (id bigint PRIMARY KEY, version bigint NOT NULL,
@@ -22,11 +23,10 @@ const LIVE_PACE: Duration = Duration::from_millis(5);
 
 fn main() -> ExitCode {
     let world = World::new();
-    let topic = set_up(&world);
+    let (topic, sink) = set_up(&world);
     let backlog = Backlog::shuffled();
     let service = drain_through_a_crash(&world, &topic, &backlog);
     let live_events = send_live_updates(&service, &topic);
-    service.stop();
 
     show::step("The table");
     let columns = ["id", "version", "customer", "status", "total"];
@@ -38,26 +38,25 @@ fn main() -> ExitCode {
         "FROM pgratchet.dead_letters ORDER BY value",
     );
 
-    if verify(&world.db, &topic, [backlog.events, live_events].concat()) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
+    let is_right =
+        verify(&world.db, &topic, [backlog.events, live_events].concat()) && rebuild::hide_customers(&world, &sink);
+    service.stop();
+    if is_right { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn set_up(world: &World) -> Topic {
+fn set_up(world: &World) -> (Topic, Sink) {
     let broker = if is_mock_broker() { "librdkafka's in-process broker" } else { "Apache Kafka" };
     show::step(&format!("A table in PostgreSQL, and the whole sink file for a topic on {broker}"));
     let topic = world.topic(4);
     world.db.execute(TABLE);
     let sink = world.sink(&topic, SINK);
-    show::text(&format!("{TABLE}\n\n{}", std::fs::read_to_string(sink.file).expect("read the sink file")));
+    show::text(&format!("{TABLE}\n\n{}", std::fs::read_to_string(&sink.file).expect("read the sink file")));
 
     // Small batches, so that the kill finds some stored and some in flight.
     world.configure("[defaults.batch]", "max_records = 500");
     // So that Kafka soon gives up on the killed process.
     world.configure("[kafka.properties]", "session.timeout.ms = 3000\nheartbeat.interval.ms = 500");
-    topic
+    (topic, sink)
 }
 
 fn drain_through_a_crash(world: &World, topic: &Topic, backlog: &Backlog) -> Process {
