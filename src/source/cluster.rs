@@ -26,7 +26,10 @@ const READ_BYTES: usize = 32 << 20;
 
 /// Has connections of its own: on the member's, each answer would queue behind a waiting fetch.
 #[derive(Clone)]
-pub struct Cluster(Arc<Client>);
+pub struct Cluster {
+    settings: Arc<ClientSettings>,
+    client: Arc<Mutex<Arc<Client>>>,
+}
 
 struct Client {
     consumer: BaseConsumer,
@@ -39,9 +42,7 @@ struct Client {
 impl Cluster {
     /// Connects in the background.
     pub fn new(settings: &ClientSettings) -> Result<Self, Failure> {
-        let bootstrap_servers = settings.bootstrap_servers.clone();
-        let consumer = settings.consumer()?;
-        Ok(Self(Arc::new(Client { consumer, fetcher: Mutex::default(), bootstrap_servers, refusal: Mutex::default() })))
+        Ok(Self { client: Arc::new(Mutex::new(Client::new(settings)?)), settings: Arc::new(settings.clone()) })
     }
 
     pub async fn topology(&self, topics: &[String]) -> Result<Topology, Failure> {
@@ -109,21 +110,44 @@ impl Cluster {
         &self,
         question: impl FnOnce(&Client) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
-        let client = self.0.clone();
+        let cluster = self.clone();
         blocking(move || {
+            let (client, asked) =
+                (cluster.client.lock().unwrap_or_else(PoisonError::into_inner).clone(), Instant::now());
             let answer = question(&client);
             let trouble = client.trouble(answer.is_ok());
             // A refused login shows up as a mere timeout. The client's own error says why.
-            answer.map_err(|failure| match trouble {
+            let answer = answer.map_err(|failure| match trouble {
                 Some(cause) if failure.is_passing() => Failure { message: format!("{failure}: {cause}"), ..cause },
                 _ => failure,
-            })
+            });
+            if asked.elapsed() >= TIMEOUT && answer.as_ref().is_err_and(Failure::is_passing) {
+                cluster.replace(client);
+            }
+            answer
         })
         .await?
+    }
+
+    /// After a broker's restart, a client that is in no group may time out on every question, though the broker is back.
+    fn replace(&self, silent: Arc<Client>) {
+        let mut current = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if Arc::ptr_eq(&current, &silent)
+            && let Ok(fresh) = Client::new(&self.settings)
+        {
+            *current = fresh;
+        }
+        // Dropping a consumer can hang.
+        let _ = std::thread::Builder::new().name("kafka-drop".into()).spawn(move || drop(silent));
     }
 }
 
 impl Client {
+    fn new(settings: &ClientSettings) -> Result<Arc<Self>, Failure> {
+        let (consumer, bootstrap_servers) = (settings.consumer()?, settings.bootstrap_servers.clone());
+        Ok(Arc::new(Self { consumer, fetcher: Mutex::default(), bootstrap_servers, refusal: Mutex::default() }))
+    }
+
     fn describe(&self, name: &str) -> Result<Topic, Failure> {
         let (id, partitions) = ffi::describe_topic(&self.consumer, name, TIMEOUT)
             .map_err(|code| self.failure(code, &format!("describe topic {name}")))?;
