@@ -16,6 +16,11 @@ impl Fault {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Reason {
     InvalidJson,
+    InvalidAvro,
+    InvalidProtobuf,
+    /// The bytes do not name a schema of the sink's format.
+    InvalidFraming,
+    UnknownSchema,
     NotAnObject,
     InvalidEnvelope,
     InvalidKey,
@@ -38,6 +43,10 @@ impl Reason {
     pub fn code(self) -> &'static str {
         match self {
             Self::InvalidJson => "invalid_json",
+            Self::InvalidAvro => "invalid_avro",
+            Self::InvalidProtobuf => "invalid_protobuf",
+            Self::InvalidFraming => "invalid_framing",
+            Self::UnknownSchema => "unknown_schema",
             Self::NotAnObject => "not_an_object",
             Self::InvalidEnvelope => "invalid_envelope",
             Self::InvalidKey => "invalid_key",

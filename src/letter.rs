@@ -8,6 +8,17 @@ use crate::config::{Mode, SinkConfig, Version};
 use crate::fault::Reason;
 use crate::record::{Header, PartitionId, Record};
 
+const UNDECODABLE: &[Reason] = &[
+    Reason::InvalidJson,
+    Reason::InvalidAvro,
+    Reason::InvalidProtobuf,
+    Reason::InvalidFraming,
+    Reason::UnknownSchema,
+    Reason::InvalidEnvelope,
+    Reason::TooLarge,
+    Reason::TooDeep,
+];
+
 /// All but the record's bytes.
 #[derive(Debug, Clone, Serialize)]
 pub struct Letter {
@@ -104,7 +115,7 @@ impl Letter {
         let is_any = |reasons: &[Reason]| reasons.iter().any(|reason| reason.code() == self.reason);
         if is_any(&[Reason::InvalidKey]) {
             "KEY_CONVERTER"
-        } else if is_any(&[Reason::InvalidJson, Reason::InvalidEnvelope, Reason::TooLarge, Reason::TooDeep]) {
+        } else if is_any(UNDECODABLE) {
             "VALUE_CONVERTER"
         } else {
             "TASK_PUT"

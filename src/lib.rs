@@ -19,6 +19,7 @@ mod mapping;
 mod rebuild;
 mod record;
 mod record_file;
+mod registry;
 mod reset;
 mod sink;
 mod source;

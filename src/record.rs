@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::decode::Lookups;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {
     pub topic: Arc<str>,
@@ -16,6 +18,8 @@ pub struct Record {
     /// `None` is a tombstone.
     pub value: Option<Bytes>,
     pub headers: Vec<Header>,
+    /// Attached before the record is decoded.
+    pub schemas: Lookups,
 }
 
 impl Record {

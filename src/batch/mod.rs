@@ -19,7 +19,7 @@ pub use schedule::Schedule;
 pub use step::{Form, Input, Step};
 
 use crate::fault::Fault;
-use crate::mapping::{Changes, FieldCounts, Mapped, Mapper, Op, Plan, Target};
+use crate::mapping::{Changes, FieldCounts, Growth, Mapped, Mapper, Op, Plan, Target};
 use crate::record::Record;
 
 /// Records, and what they ask of the tables.
@@ -35,6 +35,8 @@ pub struct Batch {
     /// By table and column: which are the sink's to write, once these records are stored.
     pub written: Vec<Vec<bool>>,
     pub fields: FieldCounts,
+    /// What must be created first. Unless it is empty, the batch must then be prepared again.
+    pub growth: Growth,
     /// Records, by position, and their `event_time` in milliseconds since 1970.
     pub event_times: Vec<(usize, i64)>,
     /// The statements for the whole batch, if they could be worked out with no help from Postgres.
@@ -53,8 +55,9 @@ impl Batch {
                 Mapped::Truncate => truncate = truncate.or(Some(position)),
             }
         }
-        let Mapper { changes, written, fields, event_times, .. } = mapper;
-        let mut batch = Self { plan, records, changes, faults, truncate, written, fields, event_times, schedule: None };
+        let Mapper { changes, written, fields, growth, event_times, .. } = mapper;
+        let mut batch =
+            Self { plan, records, changes, faults, truncate, written, fields, growth, event_times, schedule: None };
         if !batch.needs_ranking() {
             batch.schedule = Some(Schedule::new(&batch, 0..batch.records.len()));
         }

@@ -49,6 +49,7 @@ impl From<Failure> for Finding {
     fn from(failure: Failure) -> Self {
         let usual_fix = match failure.reason {
             "kafka_unavailable" => "start Kafka, or correct kafka.bootstrap_servers and [kafka.properties]",
+            "registry_unavailable" => "start the registry, or correct schema_registry.url",
             "postgres_unavailable" => "start Postgres, or correct postgres.url",
             _ => "check again once that has passed",
         };

@@ -8,10 +8,11 @@ use serde_json::json;
 
 use super::output::{say, say_json};
 use super::{Error, input};
-use crate::config::{Config, KafkaProperties, is_topic_name};
+use crate::config::{Config, Encoding, Format, KafkaProperties, KeyFormat, LocalSchema, ServiceConfig, is_topic_name};
 use crate::failure::Failure;
 use crate::infer::{Column, Proposal, propose};
 use crate::record::Record;
+use crate::registry::Schemas;
 use crate::source::{ClientSettings, Cluster};
 use crate::store::create_table;
 
@@ -35,6 +36,12 @@ pub struct Args {
     /// Read each line of the file as {"key": ..., "value": ..., "headers": {...}}
     #[arg(long, requires = "from")]
     records: bool,
+    /// Read the topic's values by this .avsc, .proto or descriptor file, and not by a registry
+    #[arg(long, value_name = "FILE", conflicts_with = "from")]
+    schema: Option<PathBuf>,
+    /// Which of a Protobuf file's messages the values are
+    #[arg(long, value_name = "NAME", requires = "schema")]
+    message: Option<String>,
     /// The table's name, in snake case [default: after the topic]
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
@@ -56,14 +63,18 @@ fn topic_name(text: &str) -> Result<String, &'static str> {
 pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let file_stem = || args.from.as_ref()?.file_stem()?.to_str().filter(|stem| *stem != "-" && is_topic_name(stem));
     let (topic, count) = (args.topic.as_deref().or_else(file_stem).unwrap_or("records"), args.samples as usize);
+    let schema = args.schema.as_deref().map(|path| local_schema(path, args));
     let (records, advice) = match &args.from {
         Some(file) => {
             let records = input::records(file, args.records, topic)?.into_iter().map(|(_, record)| record);
             (records.take(count).collect(), "give a file with one JSON object a line")
         }
-        None => (sample(config, topic, count).await?, "send the topic a JSON object, or give examples with --from"),
+        None => (
+            sample(config, topic, count, schema.clone()).await?,
+            "send the topic a record, give examples with --from, or for a binary format set [schema_registry] or give --schema",
+        ),
     };
-    let proposal = propose(topic, args.table.as_deref(), &records)
+    let proposal = propose(topic, args.table.as_deref(), schema, &records)
         .map_err(|why| Failure::setup("no_samples", format!("nothing to propose for {topic}: {why}; {advice}")))?;
     if let Some(path) = &args.write {
         save(path, &proposal.sink_file())?;
@@ -76,11 +87,30 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     Ok(())
 }
 
-async fn sample(config: &Path, topic: &str, count: usize) -> Result<Vec<Record>, Error> {
-    let kafka = Config::load(config)?.service.kafka;
+/// By its whole path, which is right wherever the sink file is saved.
+fn local_schema(path: &Path, args: &Args) -> LocalSchema {
+    let is_avro = path.extension().is_some_and(|extension| extension == "avsc" || extension == "json");
+    LocalSchema {
+        format: if is_avro { Format::Avro } else { Format::Protobuf },
+        path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+        message: args.message.clone(),
+    }
+}
+
+async fn sample(config: &Path, topic: &str, count: usize, schema: Option<LocalSchema>) -> Result<Vec<Record>, Error> {
+    let ServiceConfig { kafka, registry, .. } = Config::load(config)?.service;
+    let widest = match registry {
+        Some(_) if schema.is_none() => {
+            Encoding { format: Format::Registry, key_format: KeyFormat::StringUnlessFramed, ..Encoding::JSON }
+        }
+        _ => Encoding { schema, ..Encoding::JSON },
+    };
+    let schemas = Schemas::new(&widest, registry.as_ref())?;
     let cluster = Cluster::new(&ClientSettings::new(&kafka, &KafkaProperties::default(), GROUP_ID))?;
     let topology = cluster.topology(&[topic.to_owned()]).await?;
-    Ok(cluster.sample(&topology, count).await?)
+    let mut records = cluster.sample(&topology, count).await?;
+    schemas.attach(&mut records).await?;
+    Ok(records)
 }
 
 fn save(path: &Path, text: &str) -> Result<(), Failure> {
@@ -121,6 +151,7 @@ fn as_json(proposal: &Proposal, sampled: usize) -> serde_json::Value {
     json!({
         "topic": proposal.topic,
         "sampled": sampled,
+        "format": proposal.encoding.format.word(),
         "envelope": proposal.envelope.word(),
         "table": proposal.table,
         "columns": Vec::from_iter(proposal.columns.iter().map(column)),

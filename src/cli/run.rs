@@ -12,6 +12,7 @@ use crate::backoff::Backoff;
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::rebuild::Roster;
+use crate::registry::Schemas;
 use crate::sink::{Presence, SinkFiles, StatusBoard, Supervisor};
 use crate::source::ClientSettings;
 use crate::store::Store;
@@ -36,7 +37,10 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let service = &config.service;
     for sink in &sinks {
         let settings = ClientSettings::new(&service.kafka, &sink.kafka_properties, &sink.group_id);
-        settings.validate().map_err(|failure| Error::Usage(format!("sink {}: {failure}", sink.name)))?;
+        settings
+            .validate()
+            .and_then(|()| Schemas::of(sink))
+            .map_err(|failure| Error::Usage(format!("sink {}: {failure}", sink.name)))?;
     }
     let store = Store::new(&service.postgres)?;
     let stop = stop_signal()?;

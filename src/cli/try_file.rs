@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -9,8 +10,10 @@ use serde_json::value::RawValue;
 use super::output::{say, say_json};
 use super::{Error, input};
 use crate::batch::Outcome;
-use crate::config::Config;
+use crate::config::{Config, KeyFormat, SinkConfig};
+use crate::decode::{Lookup, Schema};
 use crate::failure::Failure;
+use crate::record::Record;
 use crate::store::{Effect, Rehearsal, Store, StoredRow};
 
 const HALTED: &str = "halted";
@@ -31,6 +34,9 @@ pub struct Args {
     /// Read each line as {"key": ..., "value": ..., "headers": {...}}. A null value is a tombstone
     #[arg(long)]
     records: bool,
+    /// What @schema.name is. For a sink of Avro or Protobuf the lines are JSON too, and name no schema
+    #[arg(long, value_name = "NAME")]
+    schema_name: Option<String>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -38,12 +44,13 @@ pub struct Args {
 
 pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let config = Config::load_for_postgres(config)?;
-    let sink = &config.sink(&args.sink)?;
+    let mut sink = config.sink(&args.sink)?;
     let topic = sink.topics.first().map_or("", String::as_str);
-    let (lines, records): (Vec<_>, Vec<_>) = input::records(&args.file, args.records, topic)?.into_iter().unzip();
+    let (lines, mut records): (Vec<_>, Vec<_>) = input::records(&args.file, args.records, topic)?.into_iter().unzip();
+    read_as_json(&mut sink, &mut records, args.schema_name.as_deref());
 
     let store = Store::new(&config.service.postgres)?;
-    let effects = store.rehearse(&Rehearsal { sink, records: &records, reads_rows: true }).await?;
+    let effects = store.rehearse(&Rehearsal { sink: &sink, records: &records, reads_rows: true }).await?;
 
     let report = Report::new(&lines, &effects);
     if args.json {
@@ -58,6 +65,15 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
                 .into())
         }
     }
+}
+
+/// Nobody writes Avro or Protobuf by hand, so JSON stands in for them, under a schema that has only a name.
+fn read_as_json(sink: &mut SinkConfig, records: &mut [Record], schema_name: Option<&str>) {
+    if matches!(sink.encoding.key_format, KeyFormat::Schema(_)) {
+        sink.encoding.key_format = KeyFormat::String;
+    }
+    let stand_in = Arc::new(Lookup::Local(Schema::Json(serde_json::json!({ "title": schema_name }))));
+    records.iter_mut().for_each(|record| record.schemas.value = Some(stand_in.clone()));
 }
 
 #[derive(Serialize)]

@@ -85,6 +85,12 @@ impl<'a> Field<'a> {
         self.variables.variable(name).ok().flatten().filter(|value| !value.is_empty())
     }
 
+    /// Whether its text holds a stand-in, for a variable that is unset and that the command does not need.
+    pub fn is_excused(self) -> bool {
+        let is_unset = matches!(&self.node.content, Content::Text(text) if expand(text, self.variables).is_err());
+        is_unset && self.variables.excuses(&self.place().key)
+    }
+
     fn expanded(self, text: &str) -> Result<String, Vec<String>> {
         match expand(text, self.variables) {
             Err(_) if self.variables.excuses(&self.place().key) => expand(text, &StandIns),

@@ -10,7 +10,7 @@ use super::error::{Checked, ConfigErrors, Place, suggest};
 use super::field::Field;
 use super::sink::SinkFile;
 use super::variables::Variables;
-use super::{ServiceConfig, SinkConfig, service};
+use super::{RegistryConfig, ServiceConfig, SinkConfig, service};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -27,13 +27,13 @@ impl Config {
         Self::read(&read_service_file(path)?, Environment::WHOLE)
     }
 
-    /// Like `load`, but Kafka's variables may be unset.
+    /// Like `load`, but the variables of Kafka and the registry may be unset.
     pub fn load_for_postgres(path: &Path) -> Checked<Self> {
         Self::read(&read_service_file(path)?, Environment::WITHOUT_KAFKA)
     }
 
     /// Like `load_with_sinks`, but a mistake in a sink file leaves the service file of use.
-    /// When `is_offline`, the variables of both connections may be unset.
+    /// When `is_offline`, the variables of all connections may be unset.
     pub fn load_what_can_be(path: &Path, names: &[String], is_offline: bool) -> (Option<Self>, Option<ConfigErrors>) {
         let environment = if is_offline { Environment::OFFLINE } else { Environment::WHOLE };
         match Self::load_in(environment, path, names) {
@@ -73,10 +73,10 @@ impl Config {
 }
 
 impl SinkConfig {
-    /// Another generation of this sink. It reaches Kafka as this one does, since a definition holds no credentials.
+    /// Another generation of this sink. It connects as this one does, since a definition holds no credentials.
     pub fn with_definition(&self, definition: &str) -> Checked<Self> {
-        let stored = SinkFile::parse(Path::new(&format!("{}.toml", self.name)), definition, None, &Environment::WHOLE)?;
-        Ok(Self { kafka_properties: self.kafka_properties.clone(), ..stored.config })
+        let stored = SinkFile::parse(&self.file, definition, None, &Environment::WHOLE)?;
+        Ok(Self { kafka_properties: self.kafka_properties.clone(), registry: self.registry.clone(), ..stored.config })
     }
 }
 
@@ -84,13 +84,21 @@ impl SinkConfig {
 struct SinkFolder {
     path: PathBuf,
     defaults: Option<Node>,
+    registry: Option<RegistryConfig>,
     environment: Environment,
 }
 
 impl SinkFolder {
     fn of(service_file: &Node, environment: Environment) -> Checked<Self> {
-        let path = service::sinks_folder(Field::new(service_file, &environment))?;
-        Ok(Self { path, defaults: service_file.get("defaults").cloned(), environment })
+        let file = Field::new(service_file, &environment);
+        // Its mistakes are reported with the service file's.
+        let registry = file.get("schema_registry").and_then(|field| RegistryConfig::read(field).ok());
+        Ok(Self {
+            path: service::sinks_folder(file)?,
+            registry,
+            defaults: service_file.get("defaults").cloned(),
+            environment,
+        })
     }
 
     fn names(&self) -> Checked<Vec<String>> {
@@ -136,7 +144,9 @@ impl SinkFolder {
         }
         let path = self.path.join(format!("{name}.toml"));
         let text = read_text(&path, "make it readable, or remove it")?;
-        SinkFile::parse(&path, &text, self.defaults.as_ref(), &self.environment)
+        let mut file = SinkFile::parse(&path, &text, self.defaults.as_ref(), &self.environment)?;
+        file.config.registry.clone_from(&self.registry);
+        Ok(file)
     }
 
     fn no_sinks(&self) -> ConfigErrors {
@@ -180,8 +190,8 @@ struct Environment {
 
 impl Environment {
     const WHOLE: Self = Self { idle_sections: &[] };
-    const WITHOUT_KAFKA: Self = Self { idle_sections: &["kafka."] };
-    const OFFLINE: Self = Self { idle_sections: &["kafka.", "postgres."] };
+    const WITHOUT_KAFKA: Self = Self { idle_sections: &["kafka.", "schema_registry."] };
+    const OFFLINE: Self = Self { idle_sections: &["kafka.", "schema_registry.", "postgres."] };
 }
 
 impl Variables for Environment {

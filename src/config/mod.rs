@@ -10,6 +10,7 @@ mod document;
 mod error;
 mod field;
 mod files;
+mod formats;
 mod kafka_properties;
 mod literal;
 mod rebuild;
@@ -28,14 +29,13 @@ pub use column::{ColumnConfig, Feed, Hints, TimeUnit};
 pub use error::ConfigErrors;
 pub use field::parse_duration;
 pub use files::Config;
+pub use formats::{Encoding, Format, KeyFormat, LocalSchema, RegistryConfig, RegistryLogin};
 pub use kafka_properties::KafkaProperties;
 pub use literal::Literal;
 pub use rebuild::RebuildConfig;
 pub use secret::Secret;
 pub use service::{KafkaConfig, PostgresConfig, ServiceConfig};
-pub use sink::{
-    BatchLimits, Envelope, KeyFormat, RecordLimits, Retention, SinkConfig, Start, Truncates, is_topic_name,
-};
+pub use sink::{BatchLimits, Envelope, RecordLimits, Retention, SinkConfig, Start, Truncates, is_topic_name};
 pub use source::{Source, Step};
 pub use table::{Condition, Deletes, Mode, Nul, Nulls, TableConfig, Ties, UnknownFields, Version};
 pub use table_name::{MAX_NAME_BYTES, TableName, spell};

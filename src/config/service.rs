@@ -8,7 +8,7 @@ use super::error::Checked;
 use super::field::Field;
 use super::section::Section;
 use super::table_name::read_identifier;
-use super::{KafkaProperties, Secret, kafka_properties, sink};
+use super::{KafkaProperties, RegistryConfig, Secret, kafka_properties, sink};
 
 const DEFAULT_SINKS_FOLDER: &str = "sinks";
 /// Gives the default, so that an image can listen on every interface while the file still has the last word.
@@ -21,6 +21,7 @@ pub struct ServiceConfig {
     pub sinks_folder: PathBuf,
     pub kafka: KafkaConfig,
     pub postgres: PostgresConfig,
+    pub registry: Option<RegistryConfig>,
     pub http_listen: SocketAddr,
 }
 
@@ -47,12 +48,14 @@ pub(super) fn read(file: Field<'_>) -> Checked<ServiceConfig> {
         let sinks_folder = service.or("sinks", beside(file, DEFAULT_SINKS_FOLDER), read_path);
         let kafka = service.nested("kafka", read_kafka);
         let postgres = service.nested("postgres", read_postgres);
+        let registry = service.optional("schema_registry", RegistryConfig::read);
         let http_listen = service.nested("http", |http| read_listen(http, file));
         service.optional("defaults", sink::check_defaults);
         Some(ServiceConfig {
             sinks_folder: sinks_folder?,
             kafka: kafka?,
             postgres: postgres?,
+            registry,
             http_listen: http_listen?,
         })
     })
@@ -63,7 +66,7 @@ pub(super) fn sinks_folder(file: Field<'_>) -> Checked<PathBuf> {
     file.get("sinks").map_or_else(|| Ok(beside(file, DEFAULT_SINKS_FOLDER)), read_path)
 }
 
-fn read_path(field: Field<'_>) -> Checked<PathBuf> {
+pub(super) fn read_path(field: Field<'_>) -> Checked<PathBuf> {
     Ok(beside(field, &field.text()?))
 }
 

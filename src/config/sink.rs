@@ -1,6 +1,6 @@
 //! A sink file: which topics to read, and how.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::document::Node;
@@ -8,14 +8,19 @@ use super::error::{Checked, ConfigErrors, Place};
 use super::field::{Field, parse_duration, word_for};
 use super::section::Section;
 use super::variables::Variables;
-use super::{KafkaProperties, RebuildConfig, Source, TableConfig, kafka_properties, rebuild, table};
+use super::{
+    Encoding, KafkaProperties, RebuildConfig, RegistryConfig, Source, TableConfig, kafka_properties, rebuild, table,
+};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct SinkConfig {
     /// The file's stem.
     pub name: String,
+    pub file: PathBuf,
     pub topics: Vec<String>,
-    pub key_format: KeyFormat,
+    pub encoding: Encoding,
+    /// The service file's.
+    pub registry: Option<RegistryConfig>,
     pub envelope: Envelope,
     pub truncates: Truncates,
     pub start: Start,
@@ -35,15 +40,6 @@ pub struct SinkConfig {
     pub tables: Vec<TableConfig>,
     /// What is stored in Postgres, so that this generation can run on when its file has moved to the next.
     pub definition: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum KeyFormat {
-    String,
-    Json,
-    Int32,
-    Int64,
-    Bytes,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -103,13 +99,6 @@ pub enum Retention {
 }
 
 const MIB: usize = 1 << 20;
-const KEY_FORMATS: &[(&str, KeyFormat)] = &[
-    ("string", KeyFormat::String),
-    ("json", KeyFormat::Json),
-    ("int32", KeyFormat::Int32),
-    ("int64", KeyFormat::Int64),
-    ("bytes", KeyFormat::Bytes),
-];
 const ENVELOPES: &[(&str, Envelope)] = &[
     ("none", Envelope::None),
     ("connect", Envelope::Connect),
@@ -117,12 +106,6 @@ const ENVELOPES: &[(&str, Envelope)] = &[
     ("cloudevents", Envelope::CloudEvents),
 ];
 const TRUNCATES: &[(&str, Truncates)] = &[("halt", Truncates::Halt), ("skip", Truncates::Skip)];
-
-impl KeyFormat {
-    pub fn word(self) -> &'static str {
-        word_for(KEY_FORMATS, self)
-    }
-}
 
 impl Envelope {
     pub fn word(self) -> &'static str {
@@ -148,7 +131,7 @@ impl SinkFile {
 
         let mut errors = ConfigErrors::default();
         errors.note(check_name(&name).map_err(|problem| Place::of_file(path).error(problem)));
-        let config = errors.note(Section::read(Field::new(&file, variables), |sink| read_keys(&name, sink)));
+        let config = errors.note(Section::read(Field::new(&file, variables), |sink| read_keys(path, sink)));
         errors.or_value(config.map(|config| Self {
             config: SinkConfig { definition: rebuild::definition(&file), ..config },
             group_place,
@@ -158,14 +141,14 @@ impl SinkFile {
 
 /// `[defaults]` is a sink file that may leave anything out.
 pub(super) fn check_defaults(defaults: Field<'_>) -> Checked<()> {
-    let errors = Section::read(defaults, |sink| read_keys("", sink)).err().unwrap_or_default();
+    let errors = Section::read(defaults, |sink| read_keys(Path::new(""), sink)).err().unwrap_or_default();
     errors.without_omissions().or_value(Some(()))
 }
 
-fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
+fn read_keys(path: &Path, sink: &mut Section<'_>) -> Option<SinkConfig> {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
     let topics = sink.required("topic", r#"add topic = "NAME" above the first [[table]]"#, |f| f.distinct(read_topic));
-    sink.optional("format", |field| field.choice(&[("json", ())]));
-    let key_format = sink.or("key_format", KeyFormat::String, |field| field.choice(KEY_FORMATS));
+    let encoding = Encoding::read(sink, path);
     let envelope = sink.or("envelope", Envelope::None, |field| field.choice(ENVELOPES));
     let truncates = sink.or("truncates", Truncates::Halt, |field| field.choice(TRUNCATES));
     let start = sink.or("start", Start::Earliest, Start::read);
@@ -180,9 +163,11 @@ fn read_keys(name: &str, sink: &mut Section<'_>) -> Option<SinkConfig> {
     let rebuild = sink.nested("rebuild", RebuildConfig::read);
     let tables = sink.required("table", table::ADD_A_BLOCK, |blocks| table::read_all(blocks, envelope));
     Some(SinkConfig {
-        name: name.to_owned(),
+        name: name.into_owned(),
+        file: path.to_owned(),
         topics: topics?,
-        key_format: key_format?,
+        encoding: encoding?,
+        registry: None,
         envelope: envelope?,
         truncates: truncates?,
         start: start?,

@@ -16,6 +16,8 @@ pub enum Source {
     Partition,
     Offset,
     Timestamp,
+    /// The full name of the value's record or message type.
+    SchemaName,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,7 +27,7 @@ pub enum Step {
 }
 
 const UNKNOWN_ROOT: &str = "not a source; write a path such as $.customer.id, \
-    or @key, @envelope, @header.NAME, @topic, @partition, @offset or @timestamp";
+    or @key, @envelope, @header.NAME, @topic, @partition, @offset, @timestamp or @schema.name";
 const BAD_STEP: &str = r#"not a valid path; each step is .field, ["odd name"] or [0], with no wildcards or filters"#;
 
 impl FromStr for Source {
@@ -48,6 +50,7 @@ impl FromStr for Source {
             "@partition" => whole(Self::Partition),
             "@offset" => whole(Self::Offset),
             "@timestamp" => whole(Self::Timestamp),
+            "@schema" if rest == ".name" => Ok(Self::SchemaName),
             _ => Err(UNKNOWN_ROOT),
         }
     }
@@ -99,6 +102,7 @@ impl fmt::Display for Source {
             Self::Partition => ("@partition", &[]),
             Self::Offset => ("@offset", &[]),
             Self::Timestamp => ("@timestamp", &[]),
+            Self::SchemaName => ("@schema.name", &[]),
         };
         formatter.write_str(root)?;
         steps.iter().try_for_each(|step| step.fmt(formatter))

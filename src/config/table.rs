@@ -23,6 +23,10 @@ pub struct TableConfig {
     pub remember_deletes: Retention,
     pub exclude: Vec<String>,
     pub unknown_fields: UnknownFields,
+    /// Adding columns never makes the table wider than this.
+    pub max_columns: usize,
+    /// Whether a missing table is made.
+    pub create: bool,
     pub nul: Nul,
     /// Whether other sinks may write this table too.
     pub shared: bool,
@@ -74,6 +78,7 @@ pub enum Deletes {
 pub enum UnknownFields {
     Ignore,
     Reject,
+    Add,
 }
 
 /// What to do with U+0000, which Postgres cannot store.
@@ -94,18 +99,26 @@ pub struct Condition {
 
 pub(super) const ADD_A_BLOCK: &str = "add a [[table]] block, with double brackets, that has a name and a version";
 
+const POSTGRES_MAX_COLUMNS: usize = 1600;
 const TIES: &[(&str, Ties)] = &[("keep", Ties::Keep), ("replace", Ties::Replace)];
 const MODES: &[(&str, Mode)] = &[("replace", Mode::Replace), ("patch", Mode::Patch), ("append", Mode::Append)];
 const NULLS: &[(&str, Nulls)] = &[("write", Nulls::Write), ("keep", Nulls::Keep)];
 const UNKNOWN_FIELDS: &[(&str, UnknownFields)] =
-    &[("ignore", UnknownFields::Ignore), ("reject", UnknownFields::Reject)];
+    &[("ignore", UnknownFields::Ignore), ("reject", UnknownFields::Reject), ("add", UnknownFields::Add)];
 const NULS: &[(&str, Nul)] = &[("reject", Nul::Reject), ("strip", Nul::Strip), ("replace", Nul::Replace)];
 
 /// `envelope` is `None` when the sink file's is invalid.
 pub(super) fn read_all(blocks: Field<'_>, envelope: Option<Envelope>) -> Checked<Vec<TableConfig>> {
     match &blocks.node().content {
         Content::List(items) if !items.is_empty() => {
-            blocks.list(|block| Section::read(block, |block| read_block(block, envelope)))
+            let tables = blocks.list(|block| Section::read(block, |block| read_block(block, envelope)))?;
+            let has_twin = |table: &TableConfig| tables.iter().filter(|other| other.name == table.name).count() > 1;
+            match blocks.items().into_iter().zip(&tables).find(|(_, table)| table.create && has_twin(table)) {
+                Some((block, _)) => Err(block.get("create").unwrap_or(block).error(
+                    "several blocks write this table, and no one record shows all its columns; create it yourself",
+                )),
+                None => Ok(tables),
+            }
         }
         _ => Err(blocks.error(format_args!("is not a list of blocks; {ADD_A_BLOCK}"))),
     }
@@ -124,6 +137,8 @@ fn read_block(block: &mut Section<'_>, envelope: Option<Envelope>) -> Option<Tab
     let remember_deletes = block.or("remember_deletes", Retention::Forever, Retention::read);
     let exclude = block.or("exclude", Vec::new(), |field| field.list(read_identifier));
     let unknown_fields = block.or("unknown_fields", UnknownFields::Ignore, |field| field.choice(UNKNOWN_FIELDS));
+    let max_columns = block.or("max_columns", 200, |field| field.integer(1..=POSTGRES_MAX_COLUMNS));
+    let create = block.or("create", false, Field::flag);
     let nul = block.or("nul", Nul::Reject, |field| field.choice(NULS));
     let shared = block.or("shared", false, Field::flag);
     let columns = block.or("columns", Vec::new(), column::read_all);
@@ -144,6 +159,8 @@ fn read_block(block: &mut Section<'_>, envelope: Option<Envelope>) -> Option<Tab
         remember_deletes: remember_deletes?,
         exclude: exclude?,
         unknown_fields: unknown_fields?,
+        max_columns: max_columns?,
+        create: create?,
         nul: nul?,
         shared: shared?,
         columns: columns?,

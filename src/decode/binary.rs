@@ -32,20 +32,30 @@ pub fn unscaled_decimal(value: &Value<'_>, scale: i32) -> Value<'static> {
     let Some(bytes) = from_base64(value).filter(|bytes| (1..=MAX_DECIMAL_BYTES).contains(&bytes.len())) else {
         return Value::Malformed("expected a Connect decimal: the base64 of an integer of 1 to 4096 bytes");
     };
-    let mut magnitude = bytes.into_owned();
-    let negative = magnitude.first().is_some_and(|byte| *byte >= 0x80);
-    if negative {
-        negate(&mut magnitude);
-    }
-    let (sign, digits) = (if negative { "-" } else { "" }, decimal_digits(&magnitude));
-    Value::Number(Cow::Owned(match usize::try_from(scale) {
-        Ok(0) => format!("{sign}{digits}"),
+    let negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
+    let mut buffer = itoa::Buffer::new();
+    let digits: Cow<'_, str> = if bytes.len() <= size_of::<i64>() {
+        let number = bytes.iter().fold(-i64::from(negative), |number, byte| number << 8 | i64::from(*byte));
+        buffer.format(number.unsigned_abs()).into()
+    } else {
+        decimal_digits(&magnitude(&bytes, negative)).into()
+    };
+    let mut text = String::with_capacity(digits.len() + "-0.".len());
+    text.extend(negative.then_some('-'));
+    match usize::try_from(scale) {
+        Ok(0) => text.push_str(&digits),
         Ok(scale @ ..=MAX_PLAIN_SCALE) => {
             let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
-            format!("{sign}{whole:0>1}.{fraction:0>scale$}")
+            text.extend([
+                if whole.is_empty() { "0" } else { whole },
+                ".",
+                &"0".repeat(scale - fraction.len()),
+                fraction,
+            ]);
         }
-        _ => format!("{sign}{digits}e{}", -i64::from(scale)),
-    }))
+        _ => text += &format!("{digits}e{}", -i64::from(scale)),
+    }
+    Value::Number(Cow::Owned(text))
 }
 
 /// Debezium's decimal that carries its own scale, if the value has that shape.
@@ -64,11 +74,12 @@ pub fn bits(value: &Value<'_>, length: Option<usize>) -> Value<'static> {
     Value::Bits(Cow::Owned("0".repeat(length.saturating_sub(significant.len())) + significant))
 }
 
-fn negate(bytes: &mut [u8]) {
-    let mut carry = true;
-    for byte in bytes.iter_mut().rev() {
+fn magnitude(twos_complement: &[u8], negative: bool) -> Vec<u8> {
+    let (mut bytes, mut carry) = (twos_complement.to_vec(), true);
+    for byte in bytes.iter_mut().rev().filter(|_| negative) {
         (*byte, carry) = (!*byte).overflowing_add(carry.into());
     }
+    bytes
 }
 
 fn decimal_digits(magnitude: &[u8]) -> String {

@@ -1,14 +1,16 @@
 //! One sink's way of reading records: its limits, formats and envelope.
 
 use super::envelope::{self, Schemas};
-use super::{Event, json};
-use crate::config::{Envelope, KeyFormat, RecordLimits, SinkConfig};
+use super::schema::{self, Named};
+use super::{Event, Side, Value, json};
+use crate::config::{Encoding, Envelope, Format, KeyFormat, RecordLimits, SinkConfig};
 use crate::fault::{Fault, Reason};
 use crate::record::Record;
 
 #[derive(Debug)]
 pub struct Decoder {
     pub(super) envelope: Envelope,
+    pub(super) format: Format,
     pub(super) key_format: KeyFormat,
     pub(super) limits: RecordLimits,
     pub(super) schemas: Schemas,
@@ -16,17 +18,31 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(sink: &SinkConfig) -> Self {
-        Self { limits: sink.limits, ..Self::with_default_limits(sink.envelope, sink.key_format) }
+        Self { limits: sink.limits, ..Self::with_default_limits(sink.envelope, &sink.encoding) }
     }
 
-    pub fn with_default_limits(envelope: Envelope, key_format: KeyFormat) -> Self {
-        Self { envelope, key_format, limits: RecordLimits::DEFAULT, schemas: Schemas::default() }
+    pub fn with_default_limits(envelope: Envelope, encoding: &Encoding) -> Self {
+        let Encoding { format, key_format, .. } = *encoding;
+        Self { envelope, format, key_format, limits: RecordLimits::DEFAULT, schemas: Schemas::default() }
     }
 
     pub fn decode<'a>(&'a self, record: &'a Record) -> Result<Event<'a>, Fault> {
         self.check_size(record)?;
-        let document = record.value.as_ref().map(|bytes| json::parse(bytes, self.limits.max_depth)).transpose()?;
-        Ok(Event::new(self, record, envelope::open(self, record, document)?))
+        let (document, schema_name) = match (&record.value, self.format) {
+            (None, _) => (None, None),
+            (Some(bytes), Format::Json) => (Some(json::parse(bytes, self.limits.max_depth)?), None),
+            (Some(_), format) => {
+                let Named { value, name } = schema::decode(record, Side::Value, format, self.limits.max_depth)?;
+                (Some(value), name)
+            }
+        };
+        Ok(Event::new(self, record, envelope::open(self, record, document)?, schema_name))
+    }
+
+    /// A key or value as its schema reads it, envelope and all. `None` if it has no schema or does not fit it.
+    pub fn read_by_schema<'a>(&self, record: &'a Record, side: Side) -> Option<Value<'a>> {
+        side.bytes(record)?;
+        schema::decode(record, side, Format::Registry, self.limits.max_depth).ok().map(|named| named.value)
     }
 
     fn check_size(&self, record: &Record) -> Result<(), Fault> {

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use super::envelope::{Opened, Wrapper};
 use super::key::Key;
 use super::path::follow;
-use super::{Decoder, Field, Value};
+use super::{Decoder, Field, FieldType, Side, Value, schema};
 use crate::config::{Source, Step};
 use crate::fault::Fault;
 use crate::record::Record;
@@ -30,6 +30,7 @@ pub struct Event<'a> {
     /// An object with its top level opened, or null when there is no row.
     pub row: Value<'a>,
     wrapper: Option<Wrapper<'a>>,
+    schema_name: Option<Cow<'a, str>>,
     record: &'a Record,
     decoder: &'a Decoder,
     /// Decoded on first use, so that a bad key is no fault in a sink that never reads it.
@@ -37,8 +38,14 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    pub(super) fn new(decoder: &'a Decoder, record: &'a Record, opened: Opened<'a>) -> Self {
-        Self { kind: opened.kind, row: opened.row, wrapper: opened.wrapper, record, decoder, key: OnceCell::new() }
+    pub(super) fn new(
+        decoder: &'a Decoder,
+        record: &'a Record,
+        opened: Opened<'a>,
+        schema_name: Option<Cow<'a, str>>,
+    ) -> Self {
+        let Opened { kind, row, wrapper } = opened;
+        Self { kind, row, wrapper, schema_name, record, decoder, key: OnceCell::new() }
     }
 
     /// The row's top level, in the record's order. A name may repeat, and then the last one counts.
@@ -62,14 +69,39 @@ impl<'a> Event<'a> {
             Source::Topic => Some(Value::Text(Cow::Borrowed(&self.record.topic))),
             Source::Partition => Some(Value::Int(self.record.partition.into())),
             Source::Offset => Some(Value::Int(self.record.offset)),
+            Source::SchemaName => self.schema_name.as_deref().map(|name| Value::Text(name.into())),
             Source::Timestamp => {
                 self.record.timestamp.map(|at| Value::Instant(i128::from(at.millis) * NANOS_PER_MILLI))
             }
         })
     }
 
+    /// The fields that the schema gives the object at `source`, whether this record has them or not.
+    pub fn declared_fields(&self, source: &Source) -> Vec<(String, FieldType)> {
+        let Some((side, path)) = self.schema_path(source) else { return Vec::new() };
+        schema::declared_fields(self.record, side, &path)
+    }
+
+    pub fn declared_type(&self, source: &Source) -> Option<FieldType> {
+        let (side, path) = self.schema_path(source)?;
+        let (name, parents) = path.split_last()?;
+        let fields = schema::declared_fields(self.record, side, parents);
+        fields.into_iter().find(|(known, _)| known == name).map(|(_, field_type)| field_type)
+    }
+
+    fn schema_path<'s>(&self, source: &'s Source) -> Option<(Side, Vec<&'s str>)> {
+        let (side, row_field, steps) = match source {
+            Source::Row(steps) => (Side::Value, self.wrapper.as_ref().and_then(|wrapper| wrapper.row_field), steps),
+            Source::Envelope(steps) => (Side::Value, None, steps),
+            Source::Key(steps) => (Side::Key, None, steps),
+            _ => return None,
+        };
+        let names = steps.iter().map(|step| if let Step::Field(name) = step { Some(name.as_str()) } else { None });
+        Some((side, row_field.map(Some).into_iter().chain(names).collect::<Option<_>>()?))
+    }
+
     fn key(&self) -> Result<Option<&Key<'a>>, Fault> {
-        let decode = || self.record.key.as_ref().map(|bytes| Key::decode(self.decoder, bytes)).transpose();
+        let decode = || self.record.key.as_ref().map(|bytes| Key::decode(self.decoder, self.record, bytes)).transpose();
         self.key.get_or_init(decode).as_ref().map(Option::as_ref).map_err(Fault::clone)
     }
 

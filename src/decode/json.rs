@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer as _, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::schema::too_deep;
 use super::value::{Fields, Value};
 use crate::fault::{Fault, Reason};
 
@@ -15,19 +16,24 @@ const USUAL_FIELDS: usize = 16;
 
 /// Checks a whole document and opens its top level.
 pub(super) fn parse(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, Fault> {
-    let text = str::from_utf8(bytes).map_err(|error| not_utf8(bytes, error.valid_up_to()))?;
+    let text =
+        str::from_utf8(bytes).map_err(|error| invalid(bytes, format!("byte {} is not UTF-8", error.valid_up_to())))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     if is_deeper_than(bytes, max_depth) {
-        let detail = format!("nested more than {max_depth} deep; flatten the record or raise `limits.max_depth`");
-        return Err(Fault::new(Reason::TooDeep, detail));
+        return Err(too_deep(max_depth));
     }
     // serde_json's syntax errors give a position and never the text.
-    open(text).map_err(|error| Fault::new(Reason::InvalidJson, format!("not valid JSON: {error}")))
+    open(text).map_err(|error| invalid(bytes, error))
 }
 
-fn not_utf8(bytes: &[u8], position: usize) -> Fault {
-    let hint = if bytes.starts_with(&[0]) { "; it looks like a schema registry's binary format" } else { "" };
-    Fault::new(Reason::InvalidJson, format!("not valid JSON: byte {position} is not UTF-8{hint}"))
+fn invalid(bytes: &[u8], what: impl fmt::Display) -> Fault {
+    let is_framed = matches!(bytes, [0 | 1, ..]);
+    let hint = if is_framed {
+        r#"; it looks like a schema registry's binary format, which needs format = "registry""#
+    } else {
+        ""
+    };
+    Fault::new(Reason::InvalidJson, format!("not valid JSON: {what}{hint}"))
 }
 
 /// Opens the top level, and leaves the containers inside it as [`Value::Json`].

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use super::envelope::connect;
 use super::path::follow;
-use super::{Decoder, Field, Value, json};
-use crate::config::{Envelope, KeyFormat, Step};
+use super::{Decoder, Field, Side, Value, json, schema};
+use crate::config::{Envelope, Format, KeyFormat, Step};
 use crate::fault::{Fault, Reason};
+use crate::record::Record;
 
 #[derive(Debug)]
 pub enum Key<'a> {
@@ -19,9 +20,12 @@ pub enum Key<'a> {
 }
 
 impl<'a> Key<'a> {
-    pub fn decode(decoder: &Decoder, bytes: &'a [u8]) -> Result<Self, Fault> {
+    pub fn decode(decoder: &Decoder, record: &'a Record, bytes: &'a [u8]) -> Result<Self, Fault> {
+        let by_schema = |format| schema::decode(record, Side::Key, format, decoder.limits.max_depth).map_err(in_key);
         let value = match decoder.key_format {
-            KeyFormat::String => return Self::string(decoder, bytes),
+            KeyFormat::Schema(format) => by_schema(format)?.value,
+            KeyFormat::StringUnlessFramed if record.schemas.key.is_some() => by_schema(Format::Registry)?.value,
+            KeyFormat::String | KeyFormat::StringUnlessFramed => return Self::string(decoder, bytes),
             KeyFormat::Json => payload(decoder, json::parse(bytes, decoder.limits.max_depth).map_err(in_key)?)?,
             KeyFormat::Int32 => Value::Int(i32::from_be_bytes(sized(bytes)?).into()),
             KeyFormat::Int64 => Value::Int(i64::from_be_bytes(sized(bytes)?)),

@@ -1,22 +1,33 @@
 //! From a record's bytes to an event: the format gives a tree of values, and the envelope finds the row in it.
 
+pub mod avro;
 mod binary;
 mod decimal;
 mod decoder;
 mod envelope;
 mod event;
+mod field_type;
+mod framing;
 pub mod json;
+mod json_schema;
 mod key;
 mod literal;
 mod path;
+#[cfg(feature = "protobuf")]
+pub mod protobuf;
+mod schema;
 #[cfg(test)]
 mod tests;
 mod unavailable;
 mod value;
+mod varint;
 
 pub use binary::{from_base64, unscaled_decimal, variable_scale_decimal};
 pub use decimal::Decimal;
 pub use decoder::Decoder;
 pub use envelope::debezium_infinity;
 pub use event::{Event, Kind};
+pub use field_type::FieldType;
+pub use framing::{SchemaId, Side};
+pub use schema::{Lookup, Lookups, Schema};
 pub use value::{Field, Value};

@@ -6,7 +6,7 @@ use super::types::{self, Typing};
 use super::{Column, names};
 use crate::config::{Envelope, Source, Step};
 use crate::decode::{Event, Kind, Value};
-use crate::mapping::folded;
+use crate::mapping::{folded, snake_case};
 
 /// A row must fit a page of 8 kB, and a wide value takes 18 bytes of it.
 const MAX_FIELDS: usize = 400;
@@ -44,7 +44,9 @@ impl<'a> Draft<'a> {
     pub fn of_rows(envelope: Envelope, changes: &'a [Event<'a>], warnings: &mut Vec<String>) -> Self {
         let mut draft = Self { envelope, changes, columns: Vec::new() };
         let mut seen = HashSet::new();
-        let names = draft.rows().flat_map(Event::fields).map(|(name, _)| name.as_ref());
+        let declared: Vec<_> = draft.rows().flat_map(|event| event.declared_fields(&Source::Row(Vec::new()))).collect();
+        let carried = draft.rows().flat_map(Event::fields).map(|(name, _)| name.as_ref());
+        let names = carried.chain(declared.iter().map(|(name, _)| name.as_str()));
         let fields: Vec<&str> = names.filter(|name| seen.insert(*name)).collect();
         if fields.len() > MAX_FIELDS {
             let count = fields.len();
@@ -64,8 +66,10 @@ impl<'a> Draft<'a> {
     pub fn candidate(&self, name: &str, source: Source) -> Candidate<'a> {
         let is_stored = |value: &Value<'_>| !(self.envelope == Envelope::Debezium && value.is_unavailable());
         let values: Vec<_> = self.rows().filter_map(|event| value_at(event, &source)).filter(is_stored).collect();
-        let name = names::snake_case(name);
-        let typing = types::choose(&name, &values, self.envelope);
+        let name = snake_case(name);
+        let declared = self.rows().filter_map(|event| event.declared_type(&source)).last();
+        let typing = declared.and_then(|declared| types::as_declared(declared, &values));
+        let typing = typing.unwrap_or_else(|| types::choose(&name, &values, self.envelope));
         let is_complete = values.len() == self.rows().count() && typing.sql_type.holds(&values, &typing.hints);
         Candidate { name, source, typing, is_complete, values }
     }

@@ -11,12 +11,12 @@ mod types;
 mod version;
 mod wrapping;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use types::SqlType;
 
-use crate::config::{Envelope, Hints, KeyFormat, Source};
-use crate::decode::{Decoder, Event, Kind};
+use crate::config::{Encoding, Envelope, Hints, LocalSchema, Source};
+use crate::decode::{Decoder, Event, Kind, Value};
 use crate::record::Record;
 use draft::Draft;
 
@@ -24,7 +24,7 @@ use draft::Draft;
 pub struct Proposal {
     pub topic: String,
     pub envelope: Envelope,
-    pub key_format: KeyFormat,
+    pub encoding: Encoding,
     pub table: String,
     pub columns: Vec<Column>,
     pub key: Guess<Key>,
@@ -72,9 +72,15 @@ impl Key {
 }
 
 /// Fails, with the reason, when no record holds a row.
-pub fn propose(topic: &str, table: Option<&str>, records: &[Record]) -> Result<Proposal, String> {
-    let (envelope, key_format) = (wrapping::envelope(records), wrapping::key_format(records));
-    let decoder = Decoder::with_default_limits(envelope, key_format);
+pub fn propose(
+    topic: &str,
+    table: Option<&str>,
+    schema: Option<LocalSchema>,
+    records: &[Record],
+) -> Result<Proposal, String> {
+    let encoding = wrapping::encoding(records, schema);
+    let envelope = wrapping::envelope(records, &encoding);
+    let decoder = Decoder::with_default_limits(envelope, &encoding);
     let (changes, mut warnings) = read(&decoder, records);
     if !changes.iter().any(|event| event.kind == Kind::Upsert) {
         let found = format!("found no row in {} records", records.len());
@@ -86,7 +92,7 @@ pub fn propose(topic: &str, table: Option<&str>, records: &[Record]) -> Result<P
     let key = key::guess(&mut draft, &table, &mut warnings);
     let version = version::guess(&mut draft, &key.choice);
     let columns = draft.finish();
-    Ok(Proposal { topic: topic.to_owned(), envelope, key_format, table, columns, key, version, warnings })
+    Ok(Proposal { topic: topic.to_owned(), envelope, encoding, table, columns, key, version, warnings })
 }
 
 /// The events that change a row, and a warning for each kind of record that would not load.
@@ -106,5 +112,16 @@ fn read<'a>(decoder: &'a Decoder, records: &'a [Record]) -> (Vec<Event<'a>>, Vec
     if truncates {
         warnings.push(r#"a sample is a truncate, which halts the sink unless it has truncates = "skip""#.into());
     }
+    warnings.extend(several_types(&changes));
     (changes, warnings)
+}
+
+fn several_types(changes: &[Event<'_>]) -> Option<String> {
+    let names = changes.iter().filter_map(|event| match event.get(&Source::SchemaName) {
+        Ok(Some(Value::Text(name))) => Some(name),
+        _ => None,
+    });
+    let names: BTreeSet<_> = names.collect();
+    let advice = r#"to give each its own block, use when = { "@schema.name" = "NAME" }"#;
+    (names.len() > 1).then(|| format!("the samples are of the types {names:?}; {advice}"))
 }

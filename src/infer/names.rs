@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 
 use crate::config::{Envelope, MAX_NAME_BYTES};
-
-/// Every table has these, and quotes do not free them.
-const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+use crate::mapping::{SYSTEM_COLUMNS, snake_case};
 
 pub fn of_table(topic: &str, envelope: Envelope) -> String {
     // Debezium names a topic `server.schema.table`.
@@ -30,20 +28,6 @@ pub fn of_columns(wishes: &[&str]) -> Vec<String> {
     wishes.iter().zip(granted).map(name).collect()
 }
 
-pub fn snake_case(name: &str) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    let mut spaced = String::new();
-    for (at, letter) in letters.iter().enumerate() {
-        // `orderId` and `HTTPStatus` both start a word at their last capital.
-        let starts_word = at > 0
-            && letter.is_uppercase()
-            && (!letters[at - 1].is_uppercase() || letters.get(at + 1).is_some_and(|next| next.is_lowercase()));
-        spaced.extend(starts_word.then_some(' ').into_iter().chain(letter.to_lowercase()));
-    }
-    let words: Vec<&str> = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "unnamed".to_owned() } else { words.join("_") }
-}
-
 fn fitted(stem: &str, suffix: &str) -> String {
     format!("{}{suffix}", &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
 }
@@ -51,13 +35,6 @@ fn fitted(stem: &str, suffix: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn words_are_found_in_any_style() {
-        let names = ["orderId", "HTTPStatus", "userID", "Unit Price (€)", "_id", "Größe", "line2Text", "?"];
-        let expected = ["order_id", "http_status", "user_id", "unit_price", "id", "größe", "line2_text", "unnamed"];
-        assert_eq!(names.map(snake_case), expected);
-    }
 
     #[test]
     fn clashes_are_numbered_and_the_exact_name_wins() {

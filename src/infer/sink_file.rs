@@ -1,13 +1,21 @@
 //! A proposal as the text of a sink file.
 
 use super::{Column, Key, Proposal};
-use crate::config::{KeyFormat, spell};
+use crate::config::{Format, spell};
 
 impl Proposal {
     pub fn sink_file(&self) -> String {
-        let mut lines = vec![setting("topic", &self.topic), setting("envelope", self.envelope.word())];
-        if self.key_format != KeyFormat::String {
-            lines.extend([confirm("the keys are not text"), setting("key_format", self.key_format.word())]);
+        let mut lines = vec![setting("topic", &self.topic)];
+        if self.encoding.format != Format::Json {
+            lines.push(setting("format", self.encoding.format.word()));
+        }
+        if let Some(schema) = &self.encoding.schema {
+            lines.push(setting("schema", &schema.path.to_string_lossy()));
+            lines.extend(schema.message.as_deref().map(|message| setting("message", message)));
+        }
+        lines.push(setting("envelope", self.envelope.word()));
+        if let Some(word) = self.encoding.key_format.word() {
+            lines.extend([confirm("the keys are not text"), setting("key_format", word)]);
         }
         lines.extend(["\n[[table]]".to_owned(), setting("name", &spell(&self.table))]);
         lines.extend(self.ordering());

@@ -2,7 +2,7 @@
 
 use super::epoch;
 use crate::config::{Envelope, Hints, Nul};
-use crate::decode::{Value, variable_scale_decimal};
+use crate::decode::{FieldType, Value, variable_scale_decimal};
 use crate::mapping::{ColumnType, Rules, TypeFacts, oid};
 
 /// The built-in type of this id.
@@ -17,6 +17,7 @@ impl SqlType {
     pub const BOOLEAN: Self = Self { oid: oid::BOOL, name: "boolean" };
     pub const BYTEA: Self = Self { oid: oid::BYTEA, name: "bytea" };
     pub const DATE: Self = Self { oid: oid::DATE, name: "date" };
+    pub const DOUBLE: Self = Self { oid: oid::FLOAT8, name: "double precision" };
     pub const INTERVAL: Self = Self { oid: oid::INTERVAL, name: "interval" };
     pub const JSON: Self = Self { oid: oid::JSON, name: "json" };
     pub const JSONB: Self = Self { oid: oid::JSONB, name: "jsonb" };
@@ -47,6 +48,27 @@ impl SqlType {
     }
 }
 
+impl From<FieldType> for SqlType {
+    fn from(field_type: FieldType) -> Self {
+        match field_type {
+            FieldType::Boolean => Self::BOOLEAN,
+            FieldType::Integer => Self::BIGINT,
+            FieldType::Decimal => Self::NUMERIC,
+            FieldType::Float => Self::DOUBLE,
+            FieldType::Text => Self::TEXT,
+            FieldType::Uuid => Self::UUID,
+            FieldType::Bytes => Self::BYTEA,
+            FieldType::Bits => Self::VARBIT,
+            FieldType::Date => Self::DATE,
+            FieldType::Time => Self::TIME,
+            FieldType::Duration => Self::INTERVAL,
+            FieldType::Instant => Self::TIMESTAMPTZ,
+            FieldType::LocalDateTime => Self::TIMESTAMP,
+            FieldType::Json => Self::JSONB,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Typing {
     pub sql_type: SqlType,
@@ -63,6 +85,13 @@ impl Typing {
     pub fn doubtful(sql_type: SqlType, doubt: impl Into<String>) -> Self {
         Self { doubt: Some(doubt.into()), ..Self::sure(sql_type) }
     }
+}
+
+/// `None` where the samples say more than the schema: a plain integer or string may be a time or a uuid.
+pub fn as_declared(declared: FieldType, values: &[Value<'_>]) -> Option<Typing> {
+    let is_telling = values.is_empty() || !matches!(declared, FieldType::Integer | FieldType::Text);
+    let sql_type = SqlType::from(declared);
+    (is_telling && sql_type.takes(values, &Rules::default())).then(|| Typing::sure(sql_type))
 }
 
 /// `name` is in snake case, and no value is null.
@@ -124,19 +153,9 @@ fn is_untelling(value: &Value<'_>) -> bool {
 
 fn natural_type(value: &Value<'_>, envelope: Envelope) -> SqlType {
     match value {
-        Value::Bool(_) => SqlType::BOOLEAN,
-        Value::Int(_) => SqlType::BIGINT,
-        Value::Number(_) => SqlType::NUMERIC,
         Value::Text(text) => type_of_text(text),
-        Value::Bytes(_) => SqlType::BYTEA,
-        Value::Bits(_) => SqlType::VARBIT,
-        Value::Date(_) => SqlType::DATE,
-        Value::Time(_) => SqlType::TIME,
-        Value::Instant(_) => SqlType::TIMESTAMPTZ,
-        Value::LocalDateTime(_) => SqlType::TIMESTAMP,
         Value::Json(_) if envelope == Envelope::Debezium && is_packed_decimal(value) => SqlType::NUMERIC,
-        Value::Json(_) | Value::Array(_) | Value::Object(_) => SqlType::JSONB,
-        Value::Null | Value::Malformed(_) => SqlType::TEXT,
+        _ => FieldType::of(value).map_or(SqlType::TEXT, SqlType::from),
     }
 }
 

@@ -1,15 +1,15 @@
-//! Finds out how records are wrapped: the envelope of the values, and the format of the keys.
+//! Finds out how records are wrapped: their formats, and the envelope of the values.
 
-use crate::config::{Envelope, KeyFormat, Source};
-use crate::decode::{Decoder, Event, Kind};
+use crate::config::{Encoding, Envelope, Format, KeyFormat, LocalSchema, Source};
+use crate::decode::{Decoder, Event, Kind, Schema, Side};
 use crate::record::Record;
 
 /// The narrowest first: a Debezium change may be in Connect's envelope, and any envelope is plain JSON.
 const ENVELOPES: [Envelope; 4] = [Envelope::Debezium, Envelope::CloudEvents, Envelope::Connect, Envelope::None];
 
 /// The envelope that most records have.
-pub fn envelope(records: &[Record]) -> Envelope {
-    let mut votes = ENVELOPES.map(|envelope| (envelope, Decoder::with_default_limits(envelope, KeyFormat::Bytes), 0));
+pub fn envelope(records: &[Record], encoding: &Encoding) -> Envelope {
+    let mut votes = ENVELOPES.map(|envelope| (envelope, Decoder::with_default_limits(envelope, encoding), 0));
     for record in records.iter().filter(|record| record.value.is_some()) {
         let fitting = votes
             .iter_mut()
@@ -31,7 +31,26 @@ fn is_convincing(envelope: Envelope, event: &Event<'_>) -> bool {
     }
 }
 
-pub fn key_format(records: &[Record]) -> KeyFormat {
+/// The records have what schemas could be found for them.
+pub fn encoding(records: &[Record], schema: Option<LocalSchema>) -> Encoding {
+    let format = schema_format(records, Side::Value).unwrap_or(Format::Json);
+    let key_format = match schema_format(records, Side::Key) {
+        Some(_) if format != Format::Json => KeyFormat::StringUnlessFramed,
+        Some(format) => KeyFormat::Schema(format),
+        None => plain_key_format(records),
+    };
+    Encoding { format, key_format, schema, key_schema: None }
+}
+
+/// `None` unless most have a schema.
+fn schema_format(records: &[Record], side: Side) -> Option<Format> {
+    let present = || records.iter().filter(|record| side.bytes(record).is_some());
+    let formats: Vec<_> = present().filter_map(|record| record.schemas.schema(side).map(Schema::format)).collect();
+    let first = *formats.first().filter(|_| 2 * formats.len() >= present().count())?;
+    Some(if first != Format::Json && formats.iter().all(|format| *format == first) { first } else { Format::Registry })
+}
+
+fn plain_key_format(records: &[Record]) -> KeyFormat {
     let keys = || records.iter().filter_map(|record| record.key.as_deref());
     // A small binary integer is valid UTF-8, but it starts with zeros.
     if keys().all(|key| str::from_utf8(key).is_ok_and(|text| !text.contains('\0'))) {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use super::Table;
+use super::{Table, folded};
 use crate::config::{Feed, Source, Step, TableConfig};
 use crate::decode::Value;
 
@@ -34,11 +34,6 @@ impl Match {
         let candidates = (0..fields.len()).filter(|&field| folded(&fields[field].0).eq(folded(column)));
         candidates.fold(Self::None, |found, field| found.with(column, fields, field))
     }
-}
-
-/// A field feeds a column by name when both fold to the same letters.
-pub fn folded(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|letter| *letter != '_').flat_map(char::to_lowercase)
 }
 
 /// The names that a block knows.

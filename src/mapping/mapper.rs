@@ -2,8 +2,8 @@
 
 use super::by_name::Layout;
 use super::row::RowBuilder;
-use super::{Changes, Op, Plan, Target, event_time};
-use crate::config::{Condition, Deletes, Source, Truncates, UnknownFields};
+use super::{Changes, Growth, Op, Plan, Target, event_time};
+use crate::config::{Condition, Deletes, Literal, Source, Truncates, UnknownFields};
 use crate::decode::{Event, Kind, Value};
 use crate::fault::{Fault, Reason};
 use crate::record::Record;
@@ -37,6 +37,7 @@ pub struct Mapper<'a> {
     /// By table and column: the plan's written columns, and those that records have carried since.
     pub written: Vec<Vec<bool>>,
     pub fields: FieldCounts,
+    pub growth: Growth,
     /// Records, by position, and their `event_time` in milliseconds since 1970.
     pub event_times: Vec<(usize, i64)>,
 }
@@ -51,13 +52,14 @@ impl<'a> Mapper<'a> {
             changes: Changes::default(),
             written: plan.tables.iter().map(|planned| planned.written.clone()).collect(),
             fields: FieldCounts::default(),
+            growth: Growth::default(),
             event_times: Vec::new(),
         }
     }
 
     /// Adds the record's changes to every table, or to none. They refer to it by `position`.
     pub fn map(&mut self, position: usize, record: &Record) -> Mapped {
-        let (mark, fields) = (self.changes.mark(), self.fields);
+        let (mark, fields, growth) = (self.changes.mark(), self.fields, self.growth.mark());
         self.first_carried.clear();
         match self.try_map(position, record) {
             Ok(mapped) => {
@@ -67,6 +69,7 @@ impl<'a> Mapper<'a> {
             Err(fault) => {
                 self.changes.rewind(mark);
                 self.fields = fields;
+                self.growth.rewind(growth);
                 Mapped::Dead(fault)
             }
         }
@@ -91,9 +94,10 @@ impl<'a> Mapper<'a> {
             let Some(op) = choose_op(target, &event)? else { continue };
             let layout = &mut self.layouts[index];
             layout.update(&target.names, plan.table_of(target), event.fields());
-            if op == Op::Upsert {
-                refuse_unknown_fields(target, layout, &event)?;
-                self.fields.unknown += layout.unknown.len() as u64;
+            let unknown = if op == Op::Upsert { layout.unknown.as_slice() } else { &[] };
+            self.fields.unknown += unknown.len() as u64;
+            if let (UnknownFields::Reject, [field, ..]) = (target.config.unknown_fields, unknown) {
+                return Err(unknown_field(target, &event.fields()[*field].0));
             }
             let row = RowBuilder {
                 plan,
@@ -108,7 +112,15 @@ impl<'a> Mapper<'a> {
                 scratch: &mut self.scratch,
             };
             row.build(position, index, op)?;
+            if target.config.unknown_fields == UnknownFields::Add {
+                self.growth.add_columns(plan, target, &event, unknown)?;
+            }
             mapped = Mapped::Changed;
+        }
+        for (position, block) in plan.awaited.iter().enumerate().filter(|_| !event.fields().is_empty()) {
+            if all_hold(&block.when, &event)? {
+                self.growth.add_table(position, block, &event)?;
+            }
         }
         Ok(mapped)
     }
@@ -132,11 +144,17 @@ fn all_hold(conditions: &[Condition], event: &Event<'_>) -> Result<bool, Fault> 
         // An event with no row, or with only its key, cannot be told apart by what it lacks.
         let is_excused = match source {
             Source::Row(_) => !matches!(event.kind, Kind::Upsert),
-            Source::Envelope(_) => matches!(event.kind, Kind::Tombstone),
+            Source::Envelope(_) | Source::SchemaName => matches!(event.kind, Kind::Tombstone),
             _ => false,
         };
         let holds = match value {
             None | Some(Value::Null) => is_excused,
+            Some(Value::Text(name)) if *source == Source::SchemaName => {
+                let short_name = name.rsplit('.').next().unwrap_or_default();
+                any_of
+                    .iter()
+                    .any(|literal| matches!(literal, Literal::Text(wanted) if *wanted == name || wanted == short_name))
+            }
             Some(value) => any_of.iter().any(|literal| value.matches(literal)),
         };
         if !holds {
@@ -146,14 +164,8 @@ fn all_hold(conditions: &[Condition], event: &Event<'_>) -> Result<bool, Fault> 
     Ok(true)
 }
 
-fn refuse_unknown_fields(target: &Target, layout: &Layout, event: &Event<'_>) -> Result<(), Fault> {
-    match layout.unknown.first() {
-        Some(&field) if target.config.unknown_fields == UnknownFields::Reject => {
-            let (name, table) = (&event.fields()[field].0, &target.config.name);
-            let detail =
-                format!("field {name:?} has no column in {table}; add the column, or list the field in `exclude`");
-            Err(Fault::new(Reason::UnknownField, detail))
-        }
-        _ => Ok(()),
-    }
+fn unknown_field(target: &Target, name: &str) -> Fault {
+    let table = &target.config.name;
+    let detail = format!("field {name:?} has no column in {table}; add the column, or list the field in `exclude`");
+    Fault::new(Reason::UnknownField, detail)
 }

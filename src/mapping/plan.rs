@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Table, Target};
-use crate::config::{Envelope, SinkConfig, Source, Truncates};
+use crate::config::{Envelope, SinkConfig, Source, TableConfig, Truncates};
 use crate::decode::Decoder;
 
 pub struct Plan {
@@ -15,6 +15,8 @@ pub struct Plan {
     pub tables: Vec<PlannedTable>,
     /// One for each `[[table]]` block, in the file's order.
     pub targets: Vec<Target>,
+    /// The blocks that have no target yet, because the first record for them is to create their table.
+    pub awaited: Vec<TableConfig>,
     /// Of the stored state that this plan was made from.
     pub revision: i64,
 }
@@ -62,6 +64,7 @@ impl Plan {
             event_time: config.event_time.clone(),
             tables: planned,
             targets,
+            awaited: Vec::new(),
             revision,
         })
     }

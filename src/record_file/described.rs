@@ -37,6 +37,7 @@ pub(super) fn read(entry: &[u8], usual: Record) -> Result<Record, String> {
         partition: described.partition.unwrap_or(usual.partition),
         offset: described.offset.unwrap_or(usual.offset),
         leader_epoch: None,
+        schemas: Default::default(),
         timestamp: described.timestamp.map(|millis| Timestamp { millis, clock: Clock::CreateTime }).or(usual.timestamp),
         key: described.key.and_then(bytes),
         value: bytes(described.value),

@@ -23,6 +23,7 @@ pub fn parse(file: Vec<u8>, shape: Shape, topic: &str, now: jiff::Timestamp) -> 
             partition: 0,
             offset,
             leader_epoch: None,
+            schemas: Default::default(),
             timestamp: Some(Timestamp { millis: now.as_millisecond(), clock: Clock::CreateTime }),
             key: None,
             value: Some(entry.clone()),

@@ -47,6 +47,7 @@ fn receive(machine: &mut Machine, partition: i32, offsets: impl IntoIterator<Ite
             partition,
             offset,
             leader_epoch,
+            schemas: Default::default(),
             timestamp,
             key,
             value,

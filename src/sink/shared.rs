@@ -9,6 +9,7 @@ use crate::config::{KafkaConfig, Retention, SinkConfig};
 use crate::failure::Failure;
 use crate::mapping::Plan;
 use crate::record::PartitionId;
+use crate::registry::Schemas;
 use crate::source::{ClientSettings, Cluster, Topology};
 use crate::store::{SinkId, Store};
 use crate::telemetry::SinkMetrics;
@@ -21,6 +22,7 @@ pub struct Sink {
     pub config: SinkConfig,
     pub store: Store,
     pub cluster: Cluster,
+    pub schemas: Schemas,
     pub(super) client: ClientSettings,
     pub(super) mirrors_offsets: bool,
     pub(super) metrics: SinkMetrics,
@@ -41,6 +43,7 @@ impl Sink {
         let client = ClientSettings::new(kafka, &config.kafka_properties, &config.group_id);
         Ok(Self {
             cluster: Cluster::new(&client)?,
+            schemas: Schemas::of(&config)?,
             metrics: SinkMetrics::new(&id),
             mirrors_offsets: kafka.mirror_offsets,
             plan: tokio::sync::Mutex::default(),

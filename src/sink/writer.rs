@@ -21,7 +21,7 @@ const LOOK_AHEAD_RECORDS: i64 = 10_000;
 impl Sink {
     /// Decodes the job at once, and commits it after `previous`, which yields that job's failure, if any.
     pub(super) async fn write(&self, mut job: Job, previous: impl Future<Output = Option<Failure>>) -> Finished {
-        let batch = self.prepare(&job).await;
+        let batch = self.prepare(&mut job).await;
         let result = match (previous.await, batch) {
             (Some(failure), _) | (None, Err(failure)) => Err(failure),
             (None, Ok(batch)) => self.commit(&mut job, batch).await,
@@ -29,7 +29,10 @@ impl Sink {
         job.finish(result.err())
     }
 
-    async fn prepare(&self, job: &Job) -> Result<Batch, Failure> {
+    async fn prepare(&self, job: &mut Job) -> Result<Batch, Failure> {
+        if self.schemas.are_needed() {
+            self.schemas.attach(Arc::make_mut(&mut job.records).as_mut_slice()).await?;
+        }
         let (plan, records) = (self.plan().await?, job.records.clone());
         blocking(move || Batch::prepare(plan, records)).await
     }
@@ -78,7 +81,7 @@ impl Sink {
             job.cut(record, Halt::source_truncated());
             return Ok(Try::JobShrank);
         }
-        if self.create_missing_graves(batch).await? {
+        if self.store.grow(&self.id, batch).await? || self.create_missing_graves(batch).await? {
             return Ok(Try::PlanOutdated);
         }
 
@@ -136,8 +139,9 @@ impl Sink {
     /// Returns whether the records after it carry such a column.
     async fn learn_from_later_records(&self, batch: &Batch, stuck: usize) -> Result<bool, Failure> {
         let (plan, stuck) = (batch.plan.clone(), &batch.records[stuck]);
-        let later =
+        let mut later =
             self.cluster.read([(stuck.partition_id(), stuck.offset..stuck.offset + LOOK_AHEAD_RECORDS)].into()).await?;
+        self.schemas.attach(&mut later).await?;
         let mut later = blocking(move || Batch::prepare(plan, Arc::new(later))).await?;
         later.forget_optional_columns();
         let is_news = later.newly_written().next().is_some();

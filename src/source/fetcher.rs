@@ -179,6 +179,7 @@ impl Fetcher {
             partition: message.partition,
             offset: message.offset,
             leader_epoch: message.leader_epoch,
+            schemas: Default::default(),
             timestamp: message.timestamp,
             key: message.key.map(|key| self.copy(key)),
             value: message.value.map(|value| self.copy(value)),

@@ -9,6 +9,7 @@ mod dead_letters;
 mod errors;
 mod generations;
 mod graves;
+mod grow;
 mod locks;
 mod migrate;
 mod offsets;

@@ -54,8 +54,14 @@ pub(super) async fn read(store: &Store, transaction: &Transaction, config: &Sink
         "SELECT column_name FROM {}.written_columns WHERE sink = $1 AND generation = $2 AND table_name = $3",
         transaction.schema
     );
-    let mut tables = Vec::new();
+    let (mut present, mut awaited, mut tables) =
+        (SinkConfig { tables: Vec::new(), ..config.clone() }, Vec::new(), Vec::new());
     for block in &config.tables {
+        if block.create && stage == Stage::Live && catalog::describe(transaction, &block.name).await?.is_none() {
+            awaited.push(block.clone());
+            continue;
+        }
+        present.tables.push(block.clone());
         let mut table = catalog::require(transaction, &block.name).await?;
         if stage != Stage::Live {
             let copy = TableName { schema: Some(store.side_schema(&sink)), table: table.name.table.clone() };
@@ -65,8 +71,9 @@ pub(super) async fn read(store: &Store, transaction: &Transaction, config: &Sink
         let carried = rows.iter().map(|row| row.try_get(0)).collect::<Result<BTreeSet<String>, _>>()?;
         tables.push((table, carried));
     }
-    let mut plan = Plan::new(config, tables, revision)
+    let mut plan = Plan::new(&present, tables, revision)
         .map_err(|problems| Failure::setup("table_mismatch", problems.join("\n")))?;
+    plan.awaited = awaited;
     for position in 0..plan.targets.len() {
         // The copied rows already have the versions that are read again, and the bug that came with them.
         if stage == Stage::Building && config.rebuild.from.is_some() {
@@ -111,11 +118,14 @@ pub(super) async fn is_current(transaction: &Transaction, sink: &SinkId, plan: &
     );
     let tables = column(&plan.tables, |planned| table_name(&planned.table.name));
     let remembering: Vec<_> = plan.targets.iter().filter(|target| target.remembers_deletes()).collect();
-    let graves = column(&remembering, |target| graves::name(&transaction.schema, sink, plan, target));
-    let row = transaction.query_one(&sql, &[&sink.name, &sink.generation, &tables, &graves]).await?;
+    let graves =
+        remembering.iter().map(|target| (graves::name(&transaction.schema, sink, plan, target), target.has_graves));
+    let awaited = plan.awaited.iter().map(|block| (table_name(&block.name), false));
+    let (made_on_demand, existed): (Vec<_>, Vec<_>) = graves.chain(awaited).unzip();
+    let row = transaction.query_one(&sql, &[&sink.name, &sink.generation, &tables, &made_on_demand]).await?;
     Ok(row.try_get::<_, Option<i64>>(0)? == Some(plan.revision)
         && row.try_get::<_, Vec<&str>>(1)? == column(&plan.tables, |planned| planned.table.fingerprint.as_str())
-        && row.try_get::<_, Vec<bool>>(2)? == column(&remembering, |target| target.has_graves))
+        && row.try_get::<_, Vec<bool>>(2)? == existed)
 }
 
 /// Stores the columns that the batch is the first to carry, which outdates every replica's plan.

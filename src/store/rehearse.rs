@@ -1,11 +1,13 @@
 //! Applies records in a transaction that is rolled back, whether or not our own state exists yet.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::locks::Access;
 use super::one_by_one::{Effect, OneByOne};
 use super::transaction::Transaction;
-use super::{SinkId, Store, plans};
+use super::{SinkId, Store, grow, plans};
+use crate::batch::Batch;
 use crate::config::SinkConfig;
 use crate::failure::Failure;
 use crate::record::Record;
@@ -46,7 +48,13 @@ impl Store {
     async fn rehearse_on(&self, stage: Stage, rehearsal: &Rehearsal<'_>) -> Result<Vec<Effect>, Failure> {
         let Rehearsal { sink: config, records, reads_rows } = *rehearsal;
         let (sink, transaction) = (SinkId::of(config), self.begin_on(stage).await?);
-        let plan = plans::read(self, &transaction, config).await?;
+        let mut plan = plans::read(self, &transaction, config).await?;
+        // Columns are not added, since that would lock a table's readers out for the whole rehearsal.
+        if !plan.awaited.is_empty() {
+            let batch = Batch::prepare(Arc::new(plan), Arc::new(records.to_vec()));
+            grow::create_tables(&transaction, &batch).await?;
+            plan = plans::read(self, &transaction, config).await?;
+        }
         // Shared even for deletes: the races that the exclusive lock closes need a commit.
         transaction.run(&self.holding_tables(&sink, &plan, Access::Shared)).await?;
 

@@ -3,6 +3,7 @@
 mod kafka;
 mod postgres;
 mod report;
+mod schemas;
 
 use std::path::Path;
 
@@ -17,7 +18,7 @@ use crate::store::Writer;
 
 /// Find all that would go wrong, each with its fix, and change nothing
 ///
-/// Checks the config, both connections, the topics, tables, indexes and privileges, and tries sampled records against
+/// Checks the config, the connections, the topics, tables, indexes and privileges, and tries sampled records against
 /// the tables. The exit code is 0 with warnings, 1 with a fault, and 2 with bad config.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pgratchet check orders\n  pgratchet check --offline")]
@@ -78,6 +79,7 @@ async fn examine(config: &Config, all: &[SinkConfig], chosen: &[&SinkConfig], ar
     let mut topics = futures_util::future::join_all(topics).await.into_iter();
     for sink in chosen {
         let (mut findings, sample) = topics.next().unwrap_or_default();
+        let sample = schemas::examine(sink, sample, args.offline, &mut findings).await;
         findings.extend(sink.tables.iter().filter_map(check::offset_version));
         findings.extend(check::rivals(&sink.name, &writers));
         if let Some(postgres) = &postgres {

@@ -54,8 +54,13 @@ impl Postgres {
     pub async fn examine(&self, sink: &SinkConfig, sample: Vec<Record>, findings: &mut Vec<Finding>) {
         // The blocks that fit their tables are still tried against the sample.
         let (mut sound, mut tables) = (SinkConfig { tables: Vec::new(), ..sink.clone() }, Vec::new());
+        let mut awaited = Vec::new();
         for block in &sink.tables {
-            if let Some(table) = self.examine_block(sink, block, findings).await {
+            if block.create && self.store.describe(&block.name).await.is_err_and(|it| it.reason == "table_missing") {
+                findings
+                    .push(Finding::ok("table", format!("table {} will be created for its first record", block.name)));
+                awaited.push(block.clone());
+            } else if let Some(table) = self.examine_block(sink, block, findings).await {
                 sound.tables.push(block.clone());
                 tables.push((table, BTreeSet::new()));
             }
@@ -64,7 +69,8 @@ impl Postgres {
             self.examine_side_tables(findings).await;
         }
         let Ok(plan) = Plan::new(&sound, tables, 0) else { return };
-        if !sample.is_empty() && !plan.targets.is_empty() {
+        sound.tables.extend(awaited);
+        if !sample.is_empty() && !sound.tables.is_empty() {
             self.try_sample(&sound, &Batch::prepare(Arc::new(plan), Arc::new(sample)), findings).await;
         }
         if sound.tables.len() < sink.tables.len() {

@@ -13,7 +13,7 @@ use crate::cli::output::{say, say_whether_done, table};
 use crate::failure::Failure;
 use crate::letter::{Letter, portions};
 use crate::sink::Sink;
-use crate::store::Effect;
+use crate::store::{Effect, Rehearsal};
 
 /// Few, since a running sink waits for each transaction.
 const REDRIVE_AT_ONCE: usize = 50;
@@ -86,11 +86,9 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
 }
 
 async fn redrive(sink: &Sink, letters: &[Letter], commits: bool) -> Result<Vec<Verdict>, Failure> {
-    let (Sink { store, config, .. }, mut verdicts) = (sink, Vec::new());
+    let mut verdicts = Vec::new();
     for ids in portions(letters, if commits { REDRIVE_AT_ONCE } else { PREVIEW_AT_ONCE }) {
-        let effects =
-            if commits { store.redrive(config, &ids).await } else { store.rehearse_redrive(config, &ids).await };
-        let effects = effects.map_err(|failure| {
+        let effects = redrive_portion(sink, &ids, commits).await.map_err(|failure| {
             let done = if commits { verdicts.len() } else { 0 };
             let message = format!("{failure} (after {done} letters were redriven; it is safe to run this again)");
             Failure { message, ..failure }
@@ -98,6 +96,17 @@ async fn redrive(sink: &Sink, letters: &[Letter], commits: bool) -> Result<Vec<V
         verdicts.extend(effects.into_iter().map(Verdict::of));
     }
     Ok(verdicts)
+}
+
+async fn redrive_portion(sink: &Sink, ids: &[i64], commits: bool) -> Result<Vec<(i64, Effect)>, Failure> {
+    let letters = sink.store.whole_letters(ids).await?.into_iter();
+    let (ids, mut records): (Vec<_>, Vec<_>) = letters.map(|(letter, record)| (letter.id, record)).unzip();
+    sink.schemas.attach(&mut records).await?;
+    if commits {
+        return sink.store.redrive(&sink.config, &ids, records).await;
+    }
+    let effects = sink.store.rehearse(&Rehearsal { sink: &sink.config, records: &records, reads_rows: false }).await?;
+    Ok(ids.into_iter().zip(effects).collect())
 }
 
 fn report(sink: &Sink, verdicts: &[Verdict], args: &Args) -> Result<(), Error> {

@@ -7,13 +7,17 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::list::{cut, say_whether_more, state};
 use super::{Selection, say_report};
 use crate::cli::Error;
 use crate::cli::output::say;
+use crate::decode::{Decoder, Side};
 use crate::failure::Failure;
-use crate::letter::{Letter, WholeLetter};
+use crate::letter::Letter;
+use crate::mapping::write_json;
+use crate::record::Record;
 
 /// Show dead letters with their keys, values and headers
 #[derive(clap::Args)]
@@ -31,7 +35,13 @@ pub async fn execute(config: &Path, args: &Args) -> Result<(), Error> {
     let mut letters = sink.store.letters(&sink.id, &filter, args.limit.checked_add(1)).await?;
     let has_more = cut(&mut letters, args.limit);
     let ids: Vec<_> = letters.iter().map(|letter| letter.id).collect();
-    let shown: Vec<_> = sink.store.whole_letters(&ids).await?.into_iter().map(Shown::new).collect();
+    let (letters, mut records): (Vec<_>, Vec<_>) = sink.store.whole_letters(&ids).await?.into_iter().unzip();
+    if let Err(failure) = sink.schemas.attach(&mut records).await {
+        tracing::warn!("showing the bytes undecoded: {failure}");
+    }
+    let decoder = Decoder::new(&sink.config);
+    let shown: Vec<_> =
+        letters.into_iter().zip(&records).map(|(letter, record)| Shown::new(letter, record, &decoder)).collect();
     if shown.is_empty() {
         return Err(Failure::setup("no_letter", "no dead letter matches; `pgratchet dlq list` lists them").into());
     }
@@ -75,6 +85,10 @@ struct Shown {
     headers: Vec<ShownHeader>,
     key: Option<Rendered>,
     value: Option<Rendered>,
+    schema_id: Option<String>,
+    /// As their schemas read them.
+    decoded_key: Option<Box<RawValue>>,
+    decoded_value: Option<Box<RawValue>>,
 }
 
 #[derive(Serialize)]
@@ -84,7 +98,12 @@ struct ShownHeader {
 }
 
 impl Shown {
-    fn new((letter, record): WholeLetter) -> Self {
+    fn new(letter: Letter, record: &Record, decoder: &Decoder) -> Self {
+        let decoded = |side| {
+            let mut json = Vec::new();
+            write_json(&decoder.read_by_schema(record, side)?, &mut json).ok()?;
+            serde_json::from_slice(&json).ok()
+        };
         let headers = record.headers.iter();
         Self {
             letter,
@@ -94,6 +113,9 @@ impl Shown {
                 .collect(),
             key: record.key.as_deref().map(render),
             value: record.value.as_deref().map(render),
+            schema_id: Side::Value.unframe(record).map(|frame| frame.id.to_string()),
+            decoded_key: decoded(Side::Key),
+            decoded_value: decoded(Side::Value),
         }
     }
 
@@ -115,7 +137,12 @@ impl Shown {
         fields.extend(
             self.headers.iter().map(|header| ("header", format!("{}: {}", header.name, or_null(&header.value)))),
         );
-        fields.extend([("key", or_null(&self.key)), ("value", or_null(&self.value))]);
+        fields.extend(self.schema_id.clone().map(|id| ("schema id", id)));
+        for (name, bytes, decoded) in
+            [("key", &self.key, &self.decoded_key), ("value", &self.value, &self.decoded_value)]
+        {
+            fields.push((name, decoded.as_ref().map_or_else(|| or_null(bytes), |json| format!("(decoded) {json}"))));
+        }
         // Further lines are indented, so that a value cannot pass for a field.
         let line = |(name, text): &(&str, String)| format!("{name:11}{}", text.replace('\n', &format!("\n{:11}", "")));
         fields.iter().map(line).collect::<Vec<_>>().join("\n")

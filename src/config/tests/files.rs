@@ -46,7 +46,7 @@ fn the_examples_load() {
 #[test]
 fn the_smallest_service_file_gets_the_documented_defaults() {
     let folder = Folder::with_service(SERVICE).file("sinks/a.toml", SINK);
-    let ServiceConfig { sinks_folder, kafka, postgres, http_listen } = folder.load(&[]).unwrap().0.service;
+    let ServiceConfig { sinks_folder, kafka, postgres, http_listen, .. } = folder.load(&[]).unwrap().0.service;
     assert_eq!(sinks_folder, folder.0.path().join("sinks"));
     assert_eq!((&*kafka.bootstrap_servers, kafka.mirror_offsets), ("a:1,b:2", true));
     assert_eq!((&*postgres.schema, postgres.max_connections), ("pgratchet", 16));

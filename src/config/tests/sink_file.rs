@@ -23,9 +23,10 @@ fn the_smallest_sink_gets_the_documented_defaults() {
          batch = { max_records = 10_000, max_bytes = '16MiB', writers = 2 }
          limits = { max_record_bytes = 16777216, max_depth = 128 }",
         "ties = 'keep'\nmode = 'replace'\nnulls = 'write'\ndeletes = 'hard'\nremember_deletes = 'forever'
-         exclude = []\nunknown_fields = 'ignore'\nnul = 'reject'\nshared = false",
+         exclude = []\nunknown_fields = 'ignore'\nnul = 'reject'\nshared = false\ncreate = false\nmax_columns = 200",
     );
-    assert_eq!(SinkConfig::from_text(&with_keys("", "")), SinkConfig::from_text(&spelled_out));
+    let settings = |text: &str| SinkConfig { definition: String::new(), ..SinkConfig::from_text(text) };
+    assert_eq!(settings(&with_keys("", "")), settings(&spelled_out));
 }
 
 #[test]

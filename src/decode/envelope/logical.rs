@@ -8,9 +8,9 @@ use crate::decode::binary::bits;
 use crate::decode::{Decimal, Value, from_base64, json, unscaled_decimal, variable_scale_decimal};
 
 /// Units of time, as the power of ten that gives nanoseconds.
-const MILLIS: u32 = 6;
-const MICROS: u32 = 3;
-const NANOS: u32 = 0;
+pub const MILLIS: u32 = 6;
+pub const MICROS: u32 = 3;
+pub const NANOS: u32 = 0;
 
 /// Debezium gives a bit string with no declared length the largest there is.
 const MAX_DECLARED_BITS: usize = 1 << 16;
@@ -28,6 +28,7 @@ pub enum Logical {
     Json,
     Date,
     Time(u32),
+    Duration(u32),
     Instant(u32),
     LocalDateTime(u32),
     /// ISO 8601 text that ends in `Z`, though the source column has no zone.
@@ -42,8 +43,10 @@ impl Logical {
             "org.apache.kafka.connect.data.Timestamp" => Self::Instant(MILLIS),
             "org.apache.kafka.connect.data.Date" | "io.debezium.time.Date" => Self::Date,
             "org.apache.kafka.connect.data.Time" | "io.debezium.time.Time" => Self::Time(MILLIS),
-            "io.debezium.time.MicroTime" | "io.debezium.time.MicroDuration" => Self::Time(MICROS),
-            "io.debezium.time.NanoTime" | "io.debezium.time.NanoDuration" => Self::Time(NANOS),
+            "io.debezium.time.MicroTime" => Self::Time(MICROS),
+            "io.debezium.time.NanoTime" => Self::Time(NANOS),
+            "io.debezium.time.MicroDuration" => Self::Duration(MICROS),
+            "io.debezium.time.NanoDuration" => Self::Duration(NANOS),
             "io.debezium.time.Timestamp" => Self::LocalDateTime(MILLIS),
             "io.debezium.time.MicroTimestamp" => Self::LocalDateTime(MICROS),
             "io.debezium.time.NanoTimestamp" => Self::LocalDateTime(NANOS),
@@ -63,16 +66,20 @@ impl Logical {
         match (self, value) {
             (Self::Bytes, text @ Value::Text(_)) => from_base64(&text)
                 .map_or(Value::Malformed("expected bytes in base64"), |bytes| Value::Bytes(bytes.into_owned().into())),
-            (Self::Bits { length }, text @ Value::Text(_)) => bits(&text, length),
-            (Self::Decimal { scale: Some(scale) }, text @ Value::Text(_)) => unscaled_decimal(&text, scale),
-            (Self::Decimal { scale: None }, Value::Text(_)) => Value::Malformed("the decimal's schema has no scale"),
+            (Self::Bits { length }, packed @ (Value::Text(_) | Value::Bytes(_))) => bits(&packed, length),
+            (Self::Decimal { scale: Some(scale) }, packed @ (Value::Text(_) | Value::Bytes(_))) => {
+                unscaled_decimal(&packed, scale)
+            }
+            (Self::Decimal { scale: None }, Value::Text(_) | Value::Bytes(_)) => {
+                Value::Malformed("the decimal's schema has no scale")
+            }
             (Self::VariableScaleDecimal, value) => variable_scale_decimal(&value).unwrap_or(value),
             (Self::Json, Value::Text(text)) => embedded_json(text),
             (Self::LocalIso, Value::Text(text)) => {
                 Value::Text(text.strip_suffix('Z').unwrap_or(&text).to_owned().into())
             }
             (Self::Date, Value::Int(days)) => debezium_infinity(&Value::Int(days), true).unwrap_or(Value::Date(days)),
-            (Self::Time(unit), value) => nanos(&value, unit).map_or(value, Value::Time),
+            (Self::Time(unit) | Self::Duration(unit), value) => nanos(&value, unit).map_or(value, Value::Time),
             (Self::Instant(unit), value) => moment(value, unit, Value::Instant),
             (Self::LocalDateTime(unit), value) => moment(value, unit, Value::LocalDateTime),
             (_, value) => value,

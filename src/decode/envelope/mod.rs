@@ -3,10 +3,10 @@
 mod cloudevents;
 pub(super) mod connect;
 mod debezium;
-mod logical;
+pub(super) mod logical;
 mod schema;
 
-pub use logical::debezium_infinity;
+pub use logical::{Logical, debezium_infinity};
 pub use schema::Schemas;
 
 use super::{Decoder, Kind, Value};

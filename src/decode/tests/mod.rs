@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::envelope::Schemas;
 use super::{Decoder, Kind, Value};
-use crate::config::{Envelope, KeyFormat, RecordLimits};
+use crate::config::{Envelope, Format, KeyFormat, RecordLimits};
 use crate::fault::Reason;
 use crate::record::{Clock, Header, Record, Timestamp};
 
@@ -20,12 +20,19 @@ struct Case {
 impl Case {
     fn tombstone(envelope: Envelope) -> Self {
         let limits = RecordLimits { max_record_bytes: 1 << 20, max_depth: 128 };
-        let decoder = Decoder { envelope, key_format: KeyFormat::String, limits, schemas: Schemas::default() };
+        let decoder = Decoder {
+            envelope,
+            format: Format::Json,
+            key_format: KeyFormat::String,
+            limits,
+            schemas: Schemas::default(),
+        };
         let record = Record {
             topic: "orders".into(),
             partition: 3,
             offset: 42,
             leader_epoch: None,
+            schemas: Default::default(),
             timestamp: Some(Timestamp { millis: 1_500, clock: Clock::CreateTime }),
             key: None,
             value: None,

@@ -23,6 +23,7 @@ use std::fmt;
 use std::io::Write as _;
 
 pub use column_type::{ColumnType, TypeFacts, oid};
+pub use json_text::write as write_json;
 
 use crate::config::{Hints, Nul};
 use crate::decode::Value;

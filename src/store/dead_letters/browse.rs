@@ -169,6 +169,7 @@ pub(super) fn read_whole(row: &Row) -> Result<WholeLetter, Failure> {
         partition: letter.partition.number,
         offset: letter.offset,
         leader_epoch: None,
+        schemas: Default::default(),
         // The clock is not stored, since only the latency metrics ask for it.
         timestamp: millis.map(|millis| Timestamp { millis, clock: Clock::CreateTime }),
         key: owned(row.try_get("key")?),

@@ -1,39 +1,41 @@
 //! Sends dead letters down the service's own path again.
 
-use super::browse::{read_whole, whole_columns};
+use std::sync::Arc;
+
 use super::storable;
-use crate::batch::Outcome;
+use crate::batch::{Batch, Outcome};
 use crate::config::SinkConfig;
 use crate::failure::Failure;
-use crate::letter::WholeLetter;
 use crate::mapping::Plan;
 use crate::record::Record;
 use crate::store::locks::Access;
 use crate::store::one_by_one::{Effect, OneByOne};
 use crate::store::transaction::Transaction;
-use crate::store::{Rehearsal, SinkId, Store, plans};
+use crate::store::{SinkId, Store, plans};
 
 const MAX_PLANS: usize = 5;
 
 impl Store {
-    /// What `redrive` would do, by id.
-    pub async fn rehearse_redrive(&self, sink: &SinkConfig, ids: &[i64]) -> Result<Vec<(i64, Effect)>, Failure> {
-        let (ids, records) = unzip(self.whole_letters(ids).await?);
-        let effects = self.rehearse(&Rehearsal { sink, records: &records, reads_rows: false }).await?;
-        Ok(ids.into_iter().zip(effects).collect())
-    }
-
     /// One transaction, for which the sink's writers wait. It leaves out the letters that someone else has dealt with.
-    pub async fn redrive(&self, config: &SinkConfig, ids: &[i64]) -> Result<Vec<(i64, Effect)>, Failure> {
+    /// `ids` and `records` belong together.
+    pub async fn redrive(
+        &self,
+        config: &SinkConfig,
+        ids: &[i64],
+        records: Vec<Record>,
+    ) -> Result<Vec<(i64, Effect)>, Failure> {
         let sink = SinkId::of(config);
+        let batch = Batch::prepare(Arc::new(self.open_plan(config).await?), Arc::new(records));
+        self.grow(&sink, &batch).await?;
         let (transaction, plan) = self.begin_with_current_plan(&sink, config).await?;
         let sql = format!(
-            "SELECT {} FROM {}.dead_letters WHERE id = ANY ($1) AND superseded_at IS NULL ORDER BY id FOR UPDATE",
-            whole_columns(),
+            "SELECT id FROM {}.dead_letters WHERE id = ANY ($1) AND superseded_at IS NULL ORDER BY id FOR UPDATE",
             self.schema
         );
         let rows = transaction.query(&sql, &[&ids.to_vec()]).await?;
-        let (ids, records) = unzip(rows.iter().map(read_whole).collect::<Result<_, _>>()?);
+        let waiting = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<i64>, _>>()?;
+        let letters = ids.iter().copied().zip(batch.records.iter().cloned());
+        let (ids, records): (Vec<_>, Vec<_>) = letters.filter(|(id, _)| waiting.contains(id)).unzip();
 
         let mut writer = OneByOne::start(&transaction, &sink, plan, false).await?;
         let mut effects = Vec::new();
@@ -64,10 +66,6 @@ impl Store {
         }
         Err(Failure::passing("table_changed", "the tables keep changing; try again"))
     }
-}
-
-fn unzip(letters: Vec<WholeLetter>) -> (Vec<i64>, Vec<Record>) {
-    letters.into_iter().map(|(letter, record)| (letter.id, record)).unzip()
 }
 
 async fn note(transaction: &Transaction, id: i64, effect: &Effect) -> Result<(), Failure> {

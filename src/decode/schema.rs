@@ -1,0 +1,148 @@
+//! A writer's schema, of any type, and the reading of a key or value by it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::framing::{Framed, Side, not_framed};
+use super::{FieldType, Value, avro, json, json_schema};
+use crate::config::Format;
+use crate::fault::{Fault, Reason};
+use crate::record::Record;
+
+#[derive(Debug)]
+pub enum Schema {
+    Avro(avro::Schema),
+    #[cfg(feature = "protobuf")]
+    Protobuf(super::protobuf::Schema),
+    /// The producer has validated the record, so only the schema's own text is kept.
+    Json(serde_json::Value),
+}
+
+/// What was found for a key or a value before decoding, which does no I/O.
+#[derive(Debug)]
+pub enum Lookup {
+    Registered(Schema),
+    /// From a file. Records then have no frame.
+    Local(Schema),
+    /// The registry itself says that it has no such schema.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Lookups {
+    pub key: Option<Arc<Lookup>>,
+    pub value: Option<Arc<Lookup>>,
+}
+
+/// They follow from a record's bytes, so they never make two records differ.
+impl PartialEq for Lookups {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Lookups {}
+
+/// A key or value, and the full name of its record or message type.
+pub(super) struct Named<'a> {
+    pub value: Value<'a>,
+    pub name: Option<Cow<'a, str>>,
+}
+
+impl Schema {
+    pub fn format(&self) -> Format {
+        match self {
+            Self::Avro(_) => Format::Avro,
+            #[cfg(feature = "protobuf")]
+            Self::Protobuf(_) => Format::Protobuf,
+            Self::Json(_) => Format::Json,
+        }
+    }
+}
+
+impl Lookups {
+    pub fn schema(&self, side: Side) -> Option<&Schema> {
+        match self.of(side)? {
+            Lookup::Registered(schema) | Lookup::Local(schema) => Some(schema),
+            Lookup::Unknown => None,
+        }
+    }
+
+    fn of(&self, side: Side) -> Option<&Lookup> {
+        if side == Side::Key { self.key.as_deref() } else { self.value.as_deref() }
+    }
+}
+
+pub(super) fn decode(record: &Record, side: Side, format: Format, max_depth: usize) -> Result<Named<'_>, Fault> {
+    let (schema, frame, payload) = locate(record, side, format)?;
+    let named = match schema {
+        Schema::Avro(schema) => avro::read(schema, payload, max_depth),
+        #[cfg(feature = "protobuf")]
+        Schema::Protobuf(schema) => schema.read(payload, frame.as_ref(), max_depth),
+        Schema::Json(schema) => {
+            return Ok(Named {
+                value: json::parse(payload, max_depth)?,
+                name: schema["title"].as_str().map(Cow::Borrowed),
+            });
+        }
+    };
+    named.map_err(|Fault { reason, detail }| match json::parse(payload, max_depth) {
+        Ok(Value::Object(_)) => {
+            Fault::new(reason, format!("the data looks like JSON, not {}", schema.format().title()))
+        }
+        _ if frame.is_none() && side.unframe(record).is_some() => {
+            Fault::new(reason, format!("{detail}; if it starts with a registry's schema id, use no schema file"))
+        }
+        _ => Fault { reason, detail },
+    })
+}
+
+/// The fields of the record or message that `path` leads to. None if there is no schema to say.
+pub(super) fn declared_fields(record: &Record, side: Side, path: &[&str]) -> Vec<(String, FieldType)> {
+    let fields = match locate(record, side, Format::Registry) {
+        Ok((Schema::Avro(schema), _, payload)) => schema.declared_fields(payload, path),
+        #[cfg(feature = "protobuf")]
+        Ok((Schema::Protobuf(schema), frame, payload)) => schema.declared_fields(payload, frame.as_ref(), path),
+        Ok((Schema::Json(schema), ..)) => json_schema::declared_fields(schema, path),
+        Err(_) => None,
+    };
+    fields.unwrap_or_default()
+}
+
+/// The schema of a key or value, its frame, and the bytes after that.
+fn locate(record: &Record, side: Side, format: Format) -> Result<(&Schema, Option<Framed<'_>>, &[u8]), Fault> {
+    let bytes = side.bytes(record).unwrap_or_default();
+    let (schema, frame) = match (record.schemas.of(side), side.unframe(record)) {
+        (Some(Lookup::Local(schema)), _) => return Ok((schema, None, bytes)),
+        (Some(Lookup::Registered(schema)), Some(frame)) => (schema, frame),
+        (_, None) => return Err(not_framed(bytes, format.title())),
+        (_, Some(Framed { id, .. })) => {
+            let detail = format!("the registry has no schema {id}; check that the producer uses the same registry");
+            return Err(Fault::new(Reason::UnknownSchema, detail));
+        }
+    };
+    if format != Format::Registry && format != schema.format() {
+        let (found, expected) = (schema.format().title(), format.title());
+        let detail = format!(r#"its schema is {found}, not {expected}; use "registry" as the format to take any"#);
+        return Err(Fault::new(Reason::InvalidFraming, detail));
+    }
+    let payload = frame.payload;
+    Ok((schema, Some(frame), payload))
+}
+
+/// The shortest decimal that reads back as the same float.
+pub(super) fn float(number: impl std::fmt::Debug) -> Value<'static> {
+    match format!("{number:?}").as_str() {
+        "inf" => Value::Text("Infinity".into()),
+        "-inf" => Value::Text("-Infinity".into()),
+        "NaN" => Value::Text("NaN".into()),
+        digits => Value::Number(digits.to_owned().into()),
+    }
+}
+
+pub(super) fn too_deep(max_depth: usize) -> Fault {
+    Fault::new(
+        Reason::TooDeep,
+        format!("nested more than {max_depth} deep; flatten the record or raise `limits.max_depth`"),
+    )
+}

@@ -1,0 +1,95 @@
+//! The tables and columns that records call for, where the sink file allows them to be made.
+
+use super::names::column_for;
+use super::{NewTable, Plan, Target, folded};
+use crate::config::{Source, Step, TableConfig};
+use crate::decode::{Event, FieldType};
+use crate::fault::{Fault, Reason};
+
+#[derive(Debug, Default)]
+pub struct Growth {
+    /// By position in `Plan::awaited`.
+    pub tables: Vec<(usize, NewTable)>,
+    /// By position in `Plan::tables`, and with the most columns that the table may have.
+    pub columns: Vec<(usize, usize, NewColumn)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct NewColumn {
+    pub name: String,
+    pub field_type: FieldType,
+}
+
+/// How long the lists were at some point.
+pub(super) struct Mark(usize, usize);
+
+impl Growth {
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty() && self.columns.is_empty()
+    }
+
+    /// The first record that can be a row of the table decides its columns.
+    pub(super) fn add_table(&mut self, position: usize, block: &TableConfig, event: &Event<'_>) -> Result<(), Fault> {
+        if self.tables.iter().all(|(known, _)| *known != position) {
+            self.tables.push((position, NewTable::for_event(block, event)?));
+        }
+        Ok(())
+    }
+
+    /// `unknown` are positions in the event's fields. A null whose type nothing tells can wait for a value.
+    pub(super) fn add_columns(
+        &mut self,
+        plan: &Plan,
+        target: &Target,
+        event: &Event<'_>,
+        unknown: &[usize],
+    ) -> Result<(), Fault> {
+        let (block, width) = (&target.config, plan.table_of(target).columns.len());
+        for (field, _) in unknown.iter().map(|&field| &event.fields()[field]) {
+            let wanted = || self.columns.iter().filter(|(table, ..)| *table == target.table);
+            if wanted().any(|(.., column)| folded(&column.name).eq(folded(field))) {
+                continue;
+            }
+            let Some(field_type) = type_at(event, &top_level(field), false)? else { continue };
+            let name = name_within_limit(block, field, width + wanted().count())?;
+            self.columns.push((target.table, block.max_columns, NewColumn { name, field_type }));
+        }
+        Ok(())
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark(self.tables.len(), self.columns.len())
+    }
+
+    /// A dead letter makes nothing.
+    pub(super) fn rewind(&mut self, Mark(tables, columns): Mark) {
+        self.tables.truncate(tables);
+        self.columns.truncate(columns);
+    }
+}
+
+pub(super) fn top_level(field: &str) -> Source {
+    Source::Row(vec![Step::Field(field.to_owned())])
+}
+
+/// As the schema has it. With no schema, one whole number does not promise that the next is, unless it identifies.
+pub(super) fn type_at(event: &Event<'_>, source: &Source, identifies: bool) -> Result<Option<FieldType>, Fault> {
+    if let Some(declared) = event.declared_type(source) {
+        return Ok(Some(declared));
+    }
+    let is_whole = identifies || matches!(source, Source::Partition | Source::Offset);
+    let found = event.get(source)?.filter(|value| !value.is_unavailable()).and_then(|value| FieldType::of(&value));
+    Ok(found.map(|found| if found == FieldType::Integer && !is_whole { FieldType::Decimal } else { found }))
+}
+
+/// The name of a field's new column, in a table that has `width` columns so far.
+pub(super) fn name_within_limit(block: &TableConfig, field: &str, width: usize) -> Result<String, Fault> {
+    let refuse = |why: String| {
+        let detail = format!("field {field:?} gets no column in {}: {why}, or list the field in `exclude`", block.name);
+        Fault::new(Reason::UnknownField, detail)
+    };
+    if width >= block.max_columns {
+        return Err(refuse(format!("the table may have {}; raise `max_columns`", block.max_columns)));
+    }
+    column_for(field).ok_or_else(|| refuse("Postgres has no such names; map it in [table.columns]".into()))
+}

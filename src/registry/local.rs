@@ -1,0 +1,38 @@
+//! Schemas from files, for topics with no registry.
+
+use crate::config::{Format, LocalSchema};
+use crate::decode::{Schema, avro};
+use crate::failure::Failure;
+
+pub(super) fn load(file: &LocalSchema) -> Result<Schema, Failure> {
+    let unusable =
+        |why| Failure::setup("schema_config", format!("the schema in {} cannot be used: {why}", file.path.display()));
+    let bytes = std::fs::read(&file.path).map_err(|error| unusable(error.to_string()))?;
+    match file.format {
+        Format::Protobuf => protobuf(file, &bytes),
+        _ => avro::Schema::parse(&String::from_utf8_lossy(&bytes), []).map(Schema::Avro),
+    }
+    .map_err(unusable)
+}
+
+/// A `.proto` file's imports are looked for beside it, and then in the folders above.
+#[cfg(feature = "protobuf")]
+fn protobuf(file: &LocalSchema, bytes: &[u8]) -> Result<Schema, String> {
+    use crate::decode::protobuf;
+
+    let schema = if file.path.extension().is_some_and(|extension| extension == "proto") {
+        let (path, name) = (file.path.clone(), file.path.file_name().unwrap_or_default().to_string_lossy());
+        let source = move |name: &str| {
+            path.ancestors().skip(1).find_map(|folder| std::fs::read_to_string(folder.join(name)).ok())
+        };
+        protobuf::Schema::compile(&name, source)?
+    } else {
+        protobuf::Schema::from_descriptor_set(bytes)?
+    };
+    schema.choose_message(file.message.as_deref()).map(Schema::Protobuf)
+}
+
+#[cfg(not(feature = "protobuf"))]
+fn protobuf(_: &LocalSchema, _: &[u8]) -> Result<Schema, String> {
+    Err("this build has no Protobuf; install pgratchet with the cargo feature `protobuf`".into())
+}
