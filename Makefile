@@ -15,7 +15,7 @@ soak: ## Run the fault suite at length, on a release build: FAULTS=200 RECORDS=2
 	@FAULTS=$(or $(FAULTS),200) RECORDS=$(or $(RECORDS),2000000) SEED=$(or $(SEED),$$(date +%s)) \
 		cargo test --locked --release --quiet --test it no_fault_loses -- --nocapture
 
-lint: ## Run rustfmt, clippy and shellcheck
+lint: ## Run rustfmt, clippy, shellcheck and ruff
 	@scripts/lint
 
 bench: ## Measure the rate beside PostgreSQL alone; needs Apache Kafka; ARGS=--help lists the options

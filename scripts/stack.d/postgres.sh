@@ -90,6 +90,7 @@ install_test_tools() {
     have chromium || install_packages chromium fonts-dejavu-core
     install_pgbouncer
     install_deploy_tools
+    install_registry_tools
 }
 
 # Tests start a PgBouncer of their own, so the service that Debian's package has just started is turned off.

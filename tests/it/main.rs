@@ -19,6 +19,7 @@ mod encoders;
 mod failures;
 mod faults;
 mod fence;
+mod formats;
 mod group_offsets;
 mod halts;
 mod hazards;

@@ -10,7 +10,7 @@ mod monitoring;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::Process;
+use crate::support::{Process, cached};
 
 fn in_docker(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("docker").join(path)
@@ -22,10 +22,8 @@ fn read(path: &str) -> String {
 
 /// From PATH, or else from where `scripts/stack tools` puts it. It runs in `docker/`.
 fn tool(name: &str) -> Command {
-    let home_cache = || std::env::home_dir().expect("a home folder").join(".cache");
-    let cache = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map_or_else(home_cache, PathBuf::from);
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = std::env::split_paths(&path).chain([cache.join("pgratchet/tools/bin")]);
+    let folders = std::env::split_paths(&path).chain([cached("tools/bin")]);
     let program = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
     let mut command = Command::new(program.unwrap_or_else(|| panic!("{name} is missing: run scripts/stack tools")));
     command.current_dir(in_docker(""));

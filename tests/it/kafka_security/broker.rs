@@ -1,12 +1,11 @@
 //! One broker with a listener for each way to connect, and the standard authorizer.
 
 use std::path::Path;
-use std::process::Command;
 
 use tempfile::TempDir;
 
 use crate::orders::{Orders, order};
-use crate::support::{Brokers, Topic, free_port, unique};
+use crate::support::{Brokers, Topic, free_port, self_sign, unique};
 
 pub const PASSWORD: &str = "s3cret-right";
 
@@ -76,16 +75,4 @@ listener.name.sasl.oauthbearer.sasl.jaas.config={modules}.oauthbearer.OAuthBeare
     unsecuredLoginStringClaim_sub="broker";
 "#
     )
-}
-
-/// Writes NAME.key, NAME.crt, and both together as NAME.pem.
-fn self_sign(folder: &Path, name: &str) {
-    let flags = format!(
-        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} \
-         -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"
-    );
-    let output = Command::new("openssl").args(flags.split(' ')).current_dir(folder).output().expect("run openssl");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let both = ["key", "crt"].map(|kind| std::fs::read(folder.join(format!("{name}.{kind}"))).unwrap());
-    std::fs::write(folder.join(format!("{name}.pem")), both.concat()).unwrap();
 }

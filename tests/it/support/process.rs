@@ -31,7 +31,8 @@ impl Process {
         let writer = |file: &NamedTempFile| file.reopen().expect("open a file for output");
         let child = command.stdin(Stdio::null()).stdout(writer(&stdout)).stderr(writer(&stderr)).spawn();
         let child = child.unwrap_or_else(|error| panic!("could not start {:?}: {error}", command.get_program()));
-        let description = format!("pgratchet {:?}, pid {}", command.get_args().collect::<Vec<_>>(), child.id());
+        let description =
+            format!("{:?} {:?}, pid {}", command.get_program(), command.get_args().collect::<Vec<_>>(), child.id());
         Self { description, child: Mutex::new(child), stdout, stderr }
     }
 
