@@ -18,5 +18,5 @@ soak: ## Run the fault suite at length, on a release build: FAULTS=200 RECORDS=2
 lint: ## Run rustfmt, clippy, shellcheck and ruff
 	@scripts/lint
 
-bench: ## Measure the rate beside PostgreSQL alone; needs Apache Kafka; ARGS=--help lists the options
-	@exports=$$(scripts/stack up) && eval "$$exports" && cargo bench --locked --bench throughput -- $(ARGS)
+bench: ## Measure it beside Kafka Connect and PostgreSQL alone, for about an hour; ARGS=--help lists the options
+	@exports=$$(scripts/stack up && scripts/stack peer) && eval "$$exports" && cargo bench --locked --bench throughput -- $(ARGS)

@@ -1,16 +1,20 @@
-//! One workload made ready for all contestants: its topic, its rows in binary, and the table that they must leave.
+//! One workload made ready for its contestants: its topics, its rows in binary, and the table that they must leave.
 //!
 //! Postgres parses the events itself, so neither the ready-made rows nor the check owe anything to pgratchet.
 
+use std::collections::BTreeMap;
 use std::io::{BufWriter, Read, Write};
 
-use crate::support::{Record, Topic, World};
-use crate::workloads::{Events, Workload};
+use crate::contestants::Contestant;
+use crate::encoding::{Encoding, avro_schema};
+use crate::events::{self, Event, Form};
+use crate::row::{self, Cell};
+use crate::support::{Record, Registry, Topic, World};
+use crate::workloads::Workload;
 
-const PARTITIONS: u64 = 8;
 /// As many as pgratchet's default `batch.writers`.
 const CONNECTIONS: u64 = 2;
-/// Large, because staging by COPY gains with the batch.
+/// Large, because staging by COPY gains with the batch. Larger rows come in fewer.
 const BATCH_ROWS: u64 = 20_000;
 
 /// In Postgres's binary COPY format, sorted by key, with only the newest row of each key.
@@ -18,35 +22,76 @@ pub type Batch = Vec<u8>;
 
 pub struct Arena {
     pub world: World,
-    pub topic: Topic,
+    pub workload: &'static Workload,
     pub records: u64,
-    pub mean_record_bytes: u64,
+    /// Each with the mean size of its records, before compression.
+    pub topics: BTreeMap<Encoding, (Topic, u64)>,
     /// For each connection. No key is in two connections' batches.
     pub batches: Vec<Vec<Batch>>,
-    workload: &'static Workload,
+    keys: u64,
     expected: String,
+    _registry: Registry,
 }
 
 impl Arena {
-    pub fn prepare(workload: &'static Workload, records: u64) -> Self {
-        let world = World::new();
-        let topic = world.topic(PARTITIONS as i32);
-        let mean_record_bytes = produce(&topic, workload.sent, records) / records;
+    pub fn prepare(workload: &'static Workload, contestants: &[Contestant], records: u64) -> Self {
+        let (world, registry, keys) = (World::new(), Registry::start(), records.div_ceil(workload.shrink));
+        let sample = (workload.sent)(0, keys).row;
+        registry.register(&avro_schema("Event", &sample).to_string());
+        world.configure("[schema_registry]", &format!("url = '{}'", registry.url));
+        let columns: Vec<_> = sample.iter().map(|(name, cell)| format!("{name} {}", cell.column_type())).collect();
+        world.db.execute(&format!(
+            "CREATE TABLE bench ({}, PRIMARY KEY (id){})",
+            columns.join(", "),
+            workload.constraint
+        ));
+        // A column of the table's own row type would stand in a rebuild's way.
+        world.db.execute(&format!("CREATE TYPE shape AS ({})", columns.join(", ")));
 
-        world.db.execute(&format!("CREATE TABLE bench ({})", workload.columns));
-        parse_into(&world, "stored", workload.stored.unwrap_or(workload.sent), workload.stored.map_or(0, |_| records));
-        parse_into(&world, "sent", workload.sent, records);
-        let batches = (0..CONNECTIONS).map(|connection| export(&world, connection, records)).collect();
-        let expected =
-            fingerprint(&world, &format!("({})", newest_of("(TABLE stored UNION ALL TABLE sent) AS events")));
-        world.db.execute("DROP TABLE sent");
-        Self { world, topic, records, mean_record_bytes, batches, workload, expected }
+        let (records, topics, batches, expected) = (keys * workload.passes, BTreeMap::new(), Vec::new(), String::new());
+        let mut arena = Self { world, workload, records, topics, batches, keys, expected, _registry: registry };
+        for encoding in contestants.iter().filter_map(|contestant| contestant.encoding()) {
+            if !arena.topics.contains_key(&encoding) {
+                arena.topics.insert(encoding, arena.fill_topic(encoding));
+            }
+        }
+        arena.parse_into(
+            "stored",
+            workload.stored.into_iter().flat_map(|it| (0..keys).map(move |key| events::order(key, it))),
+        );
+        arena.parse_into("sent", (records - keys..records).map(|position| arena.event(position)));
+        if contestants.contains(&Contestant::PostgresAlone) {
+            arena.batches = (0..CONNECTIONS).map(|connection| arena.export(connection)).collect();
+        }
+        arena.expected =
+            arena.fingerprint(&format!("({})", newest_of("(TABLE stored UNION ALL TABLE sent) AS events")));
+        arena.world.db.execute("DROP TABLE sent");
+        arena
+    }
+
+    pub fn event(&self, position: u64) -> Event {
+        (self.workload.sent)(position, self.keys)
+    }
+
+    pub fn records(&self, encoding: Encoding) -> impl Iterator<Item = Record> {
+        let encode = encoding.encoder(&self.event(0).row);
+        (0..self.records).map(|position| self.event(position)).map(move |event| {
+            let record = Record::tombstone(events::id(event.key)).partition(self.partition_of(&event) as i32);
+            Record { value: event.value(&encode), ..record }
+        })
+    }
+
+    pub fn partition_of(&self, event: &Event) -> u64 {
+        event.key % self.workload.busy_partitions
     }
 
     /// Gives the next contestant a fresh table, and no dirty pages of the one before.
     pub fn reset(&self) {
         let db = &self.world.db;
-        db.execute("DROP SCHEMA IF EXISTS pgratchet CASCADE; TRUNCATE bench");
+        for schema in db.query("SELECT nspname FROM pg_namespace WHERE nspname LIKE 'pgratchet%'") {
+            db.execute(&format!("DROP SCHEMA {schema} CASCADE"));
+        }
+        db.execute("TRUNCATE bench");
         if self.workload.stored.is_some() {
             db.execute("INSERT INTO bench SELECT (fields).* FROM stored");
             db.execute("VACUUM ANALYZE bench");
@@ -55,57 +100,71 @@ impl Arena {
     }
 
     pub fn check(&self, contestant: &str) {
-        assert_eq!(fingerprint(&self.world, "bench"), self.expected, "{contestant} left a wrong table (rows|checksum)");
+        assert_eq!(self.fingerprint("bench"), self.expected, "{contestant} left a wrong table (rows|checksum)");
     }
-}
 
-/// Returns the bytes sent, before compression.
-fn produce(topic: &Topic, events: Events, records: u64) -> u64 {
-    let producer = topic.producer(&[("compression.type", "lz4"), ("linger.ms", "50")]);
-    let mut bytes = 0;
-    producer.send((0..records).map(events).map(|event| {
-        bytes += event.json.len() as u64;
-        Record::new(event.json).key(event.key.to_string()).partition((event.key % PARTITIONS) as i32)
-    }));
-    bytes
-}
-
-/// Makes a table of the events as rows of `bench`, each with the connection and the batch that will carry it.
-fn parse_into(world: &World, table: &str, events: Events, records: u64) {
-    let mut client = world.db.connect();
-    client.batch_execute("CREATE TEMP TABLE raw (connection int, batch int, event json)").expect("create a table");
-    let mut copy = BufWriter::new(client.copy_in("COPY raw FROM STDIN").expect("start COPY"));
-    for position in 0..records {
-        let event = events(position);
-        let (connection, batch) = (event.key % CONNECTIONS, position / (CONNECTIONS * BATCH_ROWS));
-        writeln!(copy, "{connection}\t{batch}\t{}", event.json.replace('\\', r"\\")).expect("send an event");
+    fn fill_topic(&self, encoding: Encoding) -> (Topic, u64) {
+        let (topic, mut bytes) = (self.world.topic(self.workload.partitions as i32), 0);
+        let producer = topic.producer(&[("compression.type", "lz4"), ("linger.ms", "50")]);
+        producer
+            .send(self.records(encoding).inspect(|record| bytes += record.value.as_ref().map_or(0, Vec::len) as u64));
+        (topic, bytes / self.records)
     }
-    copy.into_inner().ok().expect("send the last events").finish().expect("finish COPY");
-    let parse = format!(
-        "CREATE UNLOGGED TABLE {table} WITH (autovacuum_enabled = off) AS
-             SELECT connection, batch, json_populate_record(NULL::bench, event) AS fields FROM raw;
-         CREATE INDEX ON {table} (connection, batch)"
-    );
-    client.batch_execute(&parse).expect("parse the events");
-}
 
-fn export(world: &World, connection: u64, records: u64) -> Vec<Batch> {
-    let mut client = world.db.connect();
-    let export_batch = |batch| {
-        let rows = newest_of(&format!("sent WHERE connection = {connection} AND batch = {batch}"));
-        let mut copy = client.copy_out(&format!("COPY ({rows}) TO STDOUT (FORMAT binary)")).expect("start COPY");
-        let mut bytes = Batch::new();
-        copy.read_to_end(&mut bytes).expect("read a batch");
-        bytes
-    };
-    (0..records.div_ceil(CONNECTIONS * BATCH_ROWS)).map(export_batch).collect()
+    fn rows_per_round(&self) -> u64 {
+        CONNECTIONS * BATCH_ROWS / self.workload.shrink
+    }
+
+    /// Makes a table of the sound events as rows of `bench`, each with the connection and the batch that will carry it.
+    fn parse_into(&self, table: &str, events: impl Iterator<Item = Event>) {
+        let mut client = self.world.db.connect();
+        let create = "CREATE TEMP TABLE raw (connection int, batch int, is_delete boolean, event json)";
+        client.batch_execute(create).expect("create a table");
+        let mut copy = BufWriter::new(client.copy_in("COPY raw FROM STDIN").expect("start COPY"));
+        for (event, position) in
+            events.filter(|event| !matches!(event.form, Form::Undecodable | Form::Refused)).zip(0..)
+        {
+            let (connection, batch) = (event.key % CONNECTIONS, position / self.rows_per_round());
+            let (is_delete, json) = (event.form == Form::Tombstone, row::json(&event.row, Cell::to_string));
+            writeln!(copy, "{connection}\t{batch}\t{is_delete}\t{json}").expect("send an event");
+        }
+        copy.into_inner().ok().expect("send the last events").finish().expect("finish COPY");
+        let parse = format!(
+            "CREATE UNLOGGED TABLE {table} WITH (autovacuum_enabled = off) AS
+                 SELECT connection, batch, is_delete, json_populate_record(NULL::shape, event) AS fields FROM raw;
+             CREATE INDEX ON {table} (connection, batch)"
+        );
+        client.batch_execute(&parse).expect("parse the events");
+    }
+
+    fn export(&self, connection: u64) -> Vec<Batch> {
+        let mut client = self.world.db.connect();
+        let export_batch = |batch| {
+            let rows = newest_of(&format!("sent WHERE connection = {connection} AND batch = {batch}"));
+            let mut copy = client.copy_out(&format!("COPY ({rows}) TO STDOUT (FORMAT binary)")).expect("start COPY");
+            let mut bytes = Batch::new();
+            copy.read_to_end(&mut bytes).expect("read a batch");
+            bytes
+        };
+        (0..self.records.div_ceil(self.rows_per_round())).map(export_batch).collect()
+    }
+
+    /// The count of the rows, and a checksum of all their columns that ignores their order.
+    fn fingerprint(&self, rows: &str) -> String {
+        let mut client = self.world.db.connect();
+        let sql =
+            format!("SET work_mem = '1GB'; SELECT count(*) || '|' || sum(hash_record_extended(r, 0)) FROM {rows} AS r");
+        let reply = client.simple_query(&sql).expect("sum the rows");
+        let sum = |message| {
+            if let postgres::SimpleQueryMessage::Row(row) = message { row.get(0).map(String::from) } else { None }
+        };
+        reply.into_iter().find_map(sum).unwrap_or_default()
+    }
 }
 
 fn newest_of(events: &str) -> String {
-    format!("SELECT DISTINCT ON ((fields).id) (fields).* FROM {events} ORDER BY (fields).id, (fields).version DESC")
-}
-
-/// The count of the rows, and a checksum of all their columns that ignores their order.
-fn fingerprint(world: &World, rows: &str) -> String {
-    world.db.query(&format!("SELECT count(*), sum(hashtextextended(r::text, 0)) FROM {rows} AS r")).concat()
+    format!(
+        "SELECT (fields).* FROM (SELECT DISTINCT ON ((fields).id) * FROM {events} ORDER BY (fields).id, (fields).version DESC) AS newest
+         WHERE NOT is_delete"
+    )
 }

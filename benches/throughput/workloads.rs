@@ -1,50 +1,90 @@
-//! What the contestants are given. A workload is a table, and the events for it as a function of their position.
+//! What the contestants are given: a table called `bench`, and the events for it as a function of their position.
 
-/// Every workload's table is `bench`, with the key `id` and the column `version`.
+use crate::contestants::Contestant::{self, *};
+use crate::events::{self, Event, Form, order};
+
 pub struct Workload {
     pub name: &'static str,
-    pub columns: &'static str,
-    /// What the table holds at the start, if anything.
-    pub stored: Option<Events>,
-    pub sent: Events,
+    pub contestants: &'static [Contestant],
+    /// `keys` is `--records`, divided by `shrink`.
+    pub sent: fn(position: u64, keys: u64) -> Event,
+    pub shrink: u64,
+    /// How many times `keys` events are sent. The last pass decides the table.
+    pub passes: u64,
+    /// The version of the orders that the table holds at the start, if any.
+    pub stored: Option<u64>,
+    pub partitions: u64,
+    /// How many of them get records.
+    pub busy_partitions: u64,
+    /// More for `CREATE TABLE`, and for the `[[table]]` block.
+    pub constraint: &'static str,
+    pub block: &'static str,
+    /// Whether the events arrive at a steady rate, for their latency, and not as a backlog.
+    pub is_steady: bool,
 }
 
-pub type Events = fn(position: u64) -> Event;
+const NEW_KEYS: Workload = Workload {
+    name: "new-keys",
+    contestants: &[Pgratchet],
+    sent: |key, _| order(key, 1),
+    shrink: 1,
+    passes: 1,
+    stored: None,
+    partitions: 8,
+    busy_partitions: 8,
+    constraint: "",
+    block: "",
+    is_steady: false,
+};
+const UPDATES: Workload = Workload { name: "updates", sent: |key, _| order(key, 2), stored: Some(1), ..NEW_KEYS };
+const AGAINST_CEILING: &[Contestant] = &[PostgresAlone, Pgratchet];
+const AGAINST_BOTH: &[Contestant] = &[PostgresAlone, Pgratchet, PgratchetSameBytes, ConnectTuned];
 
-pub struct Event {
-    /// Equal for the events of one row. It picks the partition.
-    pub key: u64,
-    pub json: String,
-}
-
-const ORDER_COLUMNS: &str = "id uuid PRIMARY KEY, version bigint NOT NULL, customer text, status text, \
-                             quantity integer, total numeric(12, 2), placed_at timestamptz, details jsonb";
-
+/// The peer has no version guard, so it sits out where a version decides.
 pub const WORKLOADS: &[Workload] = &[
-    Workload { name: "new-keys", columns: ORDER_COLUMNS, stored: None, sent: |position| order(position, 1) },
     Workload {
-        name: "updates",
-        columns: ORDER_COLUMNS,
-        stored: Some(|position| order(position, 1)),
-        sent: |position| order(position, 2),
+        contestants: &[
+            PostgresAlone,
+            Pgratchet,
+            PgratchetAvro,
+            PgratchetRebuild,
+            PgratchetSameBytes,
+            ConnectTuned,
+            ConnectAsShipped,
+        ],
+        ..NEW_KEYS
+    },
+    Workload { name: "undecodable", sent: |key, _| order(key, 1).sometimes(100, Form::Undecodable), ..NEW_KEYS },
+    Workload {
+        name: "refused",
+        sent: |key, _| order(key, 1).sometimes(1000, Form::Refused),
+        constraint: ", CHECK (quantity > 0)",
+        ..NEW_KEYS
+    },
+    Workload { name: "200-partitions", partitions: 200, busy_partitions: 200, ..NEW_KEYS },
+    Workload {
+        contestants: &[PostgresAlone, Pgratchet, PgratchetSameBytes, ConnectTuned, ConnectAsShipped],
+        ..UPDATES
+    },
+    Workload { name: "deletes", sent: |key, _| order(key, 2).sometimes(20, Form::Tombstone), ..UPDATES },
+    Workload { name: "patches", sent: |key, _| events::patch(key), block: "mode = 'patch'", ..UPDATES },
+    Workload { name: "ten-times", sent: |at, keys| order(at % keys, 2 + at / keys), passes: 10, ..UPDATES },
+    Workload { name: "stale", contestants: AGAINST_CEILING, sent: |key, _| order(key, 1), stored: Some(2), ..NEW_KEYS },
+    Workload { name: "skewed", contestants: AGAINST_BOTH, sent: events::skewed, ..NEW_KEYS },
+    Workload { name: "hot-partition", contestants: AGAINST_CEILING, busy_partitions: 1, ..NEW_KEYS },
+    Workload {
+        name: "100-columns",
+        contestants: AGAINST_BOTH,
+        sent: |key, _| events::wide(key),
+        shrink: 10,
+        ..NEW_KEYS
+    },
+    Workload { name: "50-kB", contestants: AGAINST_BOTH, sent: |key, _| events::large(key), shrink: 100, ..NEW_KEYS },
+    Workload {
+        name: "steady",
+        contestants: &[PgratchetSameBytes, ConnectTuned, ConnectAsShipped],
+        shrink: 10,
+        is_steady: true,
+        ..NEW_KEYS
     },
 ];
-
-/// About 300 bytes. The ids are random, so they land all over the index.
-fn order(key: u64, version: u64) -> Event {
-    let id = format!("{:032x}", fastrand::Rng::with_seed(key).u128(..));
-    let id = [&id[..8], &id[8..12], &id[12..16], &id[16..20], &id[20..]].join("-");
-    let mut random = fastrand::Rng::with_seed(key ^ (version << 48));
-    let customer = random.u32(..1_000_000);
-    let status = ["placed", "paid", "shipped", "delivered"][random.usize(..4)];
-    let (quantity, units, cents) = (random.u8(1..20), random.u32(..5000), random.u8(..100));
-    let placed_at = jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_millis(random.i64(1 << 40..1 << 41));
-    let (sku, gift, tracking) = (random.u32(..100_000), random.bool(), random.u64(..));
-    let json = format!(
-        "{{\"id\":\"{id}\",\"version\":{version},\"customer\":\"customer-{customer:06}@example.com\",\
-         \"status\":\"{status}\",\"quantity\":{quantity},\"total\":{units}.{cents:02},\"placed_at\":\"{placed_at}\",\
-         \"details\":{{\"sku\":\"SKU-{sku:05}\",\"gift\":{gift},\"tracking\":\"{tracking:016x}\",\
-         \"carrier\":\"express\",\"tags\":[\"web\",\"promo\"]}}}}"
-    );
-    Event { key, json }
-}

@@ -38,6 +38,14 @@ install_build_dependencies() {
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 }
 
+# unpack_from_maven GROUP ARTIFACT VERSION CLASSIFIER FOLDER, for a .tar.gz
+unpack_from_maven() {
+    have mvn || install_packages maven || return
+    mvn -B -q dependency:copy -Dartifact="$1:$2:$3:tar.gz:$4" -DoutputDirectory="$5" &&
+        tar -xzf "$5/$2-$3-$4.tar.gz" -C "$5" &&
+        rm "$5/$2-$3-$4.tar.gz"
+}
+
 # The kernel's table of sockets tells, with no connection to a stranger's server.
 is_port_taken() { grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ 0A " /proc/net/tcp /proc/net/tcp6; }
 

@@ -21,12 +21,9 @@ install_python() {
 
 install_apicurio() {
     if have_apicurio; then return; fi
-    have mvn || install_packages maven || return
     say "fetching Apicurio Registry into $cache/apicurio"
     local name=apicurio-registry-app folder=$cache/apicurio
-    mvn -B -q dependency:copy -Dartifact=io.apicurio:$name:$apicurio_version:tar.gz:all -DoutputDirectory="$folder" &&
-        tar -xzf "$folder/$name-$apicurio_version-all.tar.gz" -C "$folder" &&
-        rm "$folder/$name-$apicurio_version-all.tar.gz" &&
+    unpack_from_maven io.apicurio $name $apicurio_version all "$folder" &&
         mv "$folder/$name-$apicurio_version-runner.jar" "$folder/registry.jar"
 }
 

@@ -24,7 +24,7 @@ pub use kafka::{Topic, describe_group, describe_group_offsets, is_mock_broker};
 pub use keys::self_sign;
 pub use metrics::{Metrics, Sample};
 pub use nix::sys::signal::Signal;
-pub use process::{Process, http_get};
+pub use process::{Process, http, http_get};
 pub use producer::{Producer, Record};
 pub use proxy::Proxy;
 pub use registry::Registry;

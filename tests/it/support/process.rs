@@ -159,11 +159,16 @@ fn read(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&std::fs::read(file).expect("read captured output")).into_owned()
 }
 
-/// HTTP/1.0, so that the body is never chunked and ends with the connection.
 pub fn http_get(address: SocketAddr, path: &str) -> std::io::Result<String> {
+    http(address, &format!("GET {path}"), "")
+}
+
+/// `request` is a method and a path. HTTP/1.0, so that the reply is never chunked and ends with the connection.
+pub fn http(address: SocketAddr, request: &str, json: &str) -> std::io::Result<String> {
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes())?;
+    let headers = format!("Host: {address}\r\nContent-Type: application/json\r\nContent-Length: {}", json.len());
+    stream.write_all(format!("{request} HTTP/1.0\r\n{headers}\r\n\r\n{json}").as_bytes())?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
     Ok(response)

@@ -1,0 +1,55 @@
+//! The ceiling: no Kafka and no decoding, only binary COPY to a temporary table and then the guarded upsert.
+
+use std::io::Write;
+
+use postgres::{Client, Statement};
+
+use crate::arena::{Arena, Batch};
+use crate::measure::{Run, Stopwatch};
+
+pub fn run(arena: &Arena) -> Run {
+    let upsert = upsert_from_staging(arena);
+    let mut loaders: Vec<_> = arena.batches.iter().map(|_| Loader::new(arena.world.db.connect(), &upsert)).collect();
+    let stopwatch = Stopwatch::start(arena, None);
+    std::thread::scope(|scope| {
+        for (loader, batches) in loaders.iter_mut().zip(&arena.batches) {
+            scope.spawn(move || batches.iter().for_each(|batch| loader.load(batch)));
+        }
+    });
+    stopwatch.stop()
+}
+
+fn upsert_from_staging(arena: &Arena) -> String {
+    let assignments = arena.world.db.query(
+        "SELECT format('%1$I = excluded.%1$I', attname) FROM pg_attribute
+         WHERE attrelid = 'bench'::regclass AND attnum > 0 AND attname <> 'id'",
+    );
+    format!(
+        "INSERT INTO bench TABLE staging ON CONFLICT (id) DO UPDATE SET {} WHERE bench.version < excluded.version",
+        assignments.join(", ")
+    )
+}
+
+struct Loader {
+    client: Client,
+    upsert: Statement,
+}
+
+impl Loader {
+    fn new(mut client: Client, upsert: &str) -> Self {
+        // Enough buffers that a staged batch never goes to disk.
+        let set_up = "SET temp_buffers = '64MB'; CREATE TEMP TABLE staging (LIKE bench) ON COMMIT DELETE ROWS";
+        client.batch_execute(set_up).expect("create the staging table");
+        Self { upsert: client.prepare(upsert).expect("prepare the upsert"), client }
+    }
+
+    fn load(&mut self, batch: &Batch) {
+        let mut transaction = self.client.transaction().expect("begin");
+        let mut copy = transaction.copy_in("COPY staging FROM STDIN (FORMAT binary)").expect("start COPY");
+        // In pieces, so that Postgres parses one while the next is on its way.
+        batch.chunks(64 << 10).try_for_each(|piece| copy.write_all(piece)).expect("send a batch");
+        copy.finish().expect("finish COPY");
+        transaction.execute(&self.upsert, &[]).expect("upsert a batch");
+        transaction.commit().expect("commit");
+    }
+}
