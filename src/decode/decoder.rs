@@ -30,7 +30,7 @@ impl Decoder {
         self.check_size(record)?;
         let (document, schema_name) = match (&record.value, self.format) {
             (None, _) => (None, None),
-            (Some(bytes), Format::Json) => (Some(json::parse(bytes, self.limits.max_depth)?), None),
+            (Some(bytes), Format::Json) => (Some(self.parse_json(bytes)?), None),
             (Some(_), format) => {
                 let Named { value, name } = schema::decode(record, Side::Value, format, self.limits.max_depth)?;
                 (Some(value), name)
@@ -43,6 +43,10 @@ impl Decoder {
     pub fn read_by_schema<'a>(&self, record: &'a Record, side: Side) -> Option<Value<'a>> {
         side.bytes(record)?;
         schema::decode(record, side, Format::Registry, self.limits.max_depth).ok().map(|named| named.value)
+    }
+
+    pub(super) fn parse_json<'a>(&self, bytes: &'a [u8]) -> Result<Value<'a>, Fault> {
+        json::parse_skipping(bytes, self.limits.max_depth, |text| self.schemas.known_length(text))
     }
 
     fn check_size(&self, record: &Record) -> Result<(), Fault> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::envelope::connect;
 use super::path::follow;
-use super::{Decoder, Field, Side, Value, json, schema};
+use super::{Decoder, Field, Side, Value, schema};
 use crate::config::{Envelope, Format, KeyFormat, Step};
 use crate::fault::{Fault, Reason};
 use crate::record::Record;
@@ -26,7 +26,7 @@ impl<'a> Key<'a> {
             KeyFormat::Schema(format) => by_schema(format)?.value,
             KeyFormat::StringUnlessFramed if record.schemas.key.is_some() => by_schema(Format::Registry)?.value,
             KeyFormat::String | KeyFormat::StringUnlessFramed => return Self::string(decoder, bytes),
-            KeyFormat::Json => payload(decoder, json::parse(bytes, decoder.limits.max_depth).map_err(in_key)?)?,
+            KeyFormat::Json => payload(decoder, decoder.parse_json(bytes).map_err(in_key)?)?,
             KeyFormat::Int32 => Value::Int(i32::from_be_bytes(sized(bytes)?).into()),
             KeyFormat::Int64 => Value::Int(i64::from_be_bytes(sized(bytes)?)),
             KeyFormat::Bytes => Value::Bytes(Cow::Borrowed(bytes)),
@@ -37,7 +37,7 @@ impl<'a> Key<'a> {
     fn string(decoder: &Decoder, bytes: &'a [u8]) -> Result<Self, Fault> {
         let text = str::from_utf8(bytes).map_err(|_| invalid("the key is not UTF-8 text; set `key_format`"))?;
         let may_be_json = text.trim_start_matches('\u{feff}').trim_ascii_start().starts_with(['{', '[']);
-        match may_be_json.then(|| json::parse(bytes, decoder.limits.max_depth).ok()).flatten() {
+        match may_be_json.then(|| decoder.parse_json(bytes).ok()).flatten() {
             Some(document) if is_wrapped(decoder, &document) => payload(decoder, document).map(Self::Decoded),
             document => Ok(Self::Text { text, document }),
         }

@@ -32,7 +32,9 @@ fn is_marker(value: &Value<'_>) -> bool {
 }
 
 fn is_marker_json(text: &str) -> bool {
-    (MARKER.len()..=MAX_JSON_BYTES).contains(&text.len()) && json::open(text).is_ok_and(|it| is_marker_container(&it))
+    let may_be =
+        (MARKER.len()..=MAX_JSON_BYTES).contains(&text.len()) && (text.starts_with('[') || text.contains(MARKER));
+    may_be && json::open(text).is_ok_and(|it| is_marker_container(&it))
 }
 
 fn is_marker_container(value: &Value<'_>) -> bool {

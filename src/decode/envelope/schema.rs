@@ -34,6 +34,12 @@ impl Schemas {
         Ok(shape)
     }
 
+    /// The length of the known schema that `text` starts with. It is often most of a record.
+    pub fn known_length(&self, text: &str) -> Option<usize> {
+        let cache = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        cache.iter().find(|(known, _)| text.starts_with(&**known)).map(|(known, _)| known.len())
+    }
+
     fn cached(&self, text: &str) -> Option<Arc<Shape>> {
         let cache = self.0.read().unwrap_or_else(PoisonError::into_inner);
         cache.iter().find(|(known, _)| **known == *text).map(|(_, shape)| Arc::clone(shape))

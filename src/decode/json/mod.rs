@@ -1,5 +1,7 @@
 //! The JSON format. Text is checked once, then opened one level at a time, so no input can exhaust the stack.
 
+mod scan;
+
 use std::borrow::Cow;
 use std::{fmt, iter};
 
@@ -11,19 +13,28 @@ use super::schema::too_deep;
 use super::value::{Fields, Value};
 use crate::fault::{Fault, Reason};
 
-/// Room for the fields of most rows, so that opening one allocates once.
-const USUAL_FIELDS: usize = 16;
-
 /// Checks a whole document and opens its top level.
 pub(super) fn parse(bytes: &[u8], max_depth: usize) -> Result<Value<'_>, Fault> {
+    parse_skipping(bytes, max_depth, |_| None)
+}
+
+/// Like `parse`, but does not check a `schema` again whose length `known_schema` can tell from the text that it starts.
+pub(super) fn parse_skipping(
+    bytes: &[u8],
+    max_depth: usize,
+    known_schema: impl Fn(&str) -> Option<usize>,
+) -> Result<Value<'_>, Fault> {
     let text =
         str::from_utf8(bytes).map_err(|error| invalid(bytes, format!("byte {} is not UTF-8", error.valid_up_to())))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    if let Some(fields) = scan::object(text, max_depth, known_schema) {
+        return Ok(Value::Object(fields));
+    }
     if is_deeper_than(bytes, max_depth) {
         return Err(too_deep(max_depth));
     }
     // serde_json's syntax errors give a position and never the text.
-    open(text).map_err(|error| invalid(bytes, error))
+    open_slowly(text).map_err(|error| invalid(bytes, error))
 }
 
 fn invalid(bytes: &[u8], what: impl fmt::Display) -> Fault {
@@ -38,9 +49,13 @@ fn invalid(bytes: &[u8], what: impl fmt::Display) -> Fault {
 
 /// Opens the top level, and leaves the containers inside it as [`Value::Json`].
 pub fn open(text: &str) -> serde_json::Result<Value<'_>> {
+    scan::object(text, scan::MAX_DEPTH, |_| None).map_or_else(|| open_slowly(text), |fields| Ok(Value::Object(fields)))
+}
+
+fn open_slowly(text: &str) -> serde_json::Result<Value<'_>> {
     match text.trim_ascii_start().as_bytes().first() {
         Some(b'{') => {
-            let mut fields = Fields::with_capacity(USUAL_FIELDS);
+            let mut fields = Fields::new();
             for_each_field(text, |name, raw| fields.push((name, unopened(raw))))?;
             Ok(Value::Object(fields))
         }
@@ -55,7 +70,11 @@ pub fn open(text: &str) -> serde_json::Result<Value<'_>> {
 
 /// The text without the white space around it, if it is one JSON value.
 pub fn checked(text: &str) -> serde_json::Result<&str> {
-    serde_json::from_str::<&RawValue>(text).map(RawValue::get)
+    if scan::is_value(text) {
+        Ok(text.trim_ascii())
+    } else {
+        serde_json::from_str::<&RawValue>(text).map(RawValue::get)
+    }
 }
 
 /// The value of checked JSON text.
