@@ -46,7 +46,7 @@ pub struct Batch {
 impl Batch {
     /// Decodes, maps, reduces and encodes. This is where the service's own time goes.
     pub fn prepare(plan: Arc<Plan>, records: Arc<Vec<Record>>) -> Self {
-        let mut mapper = Mapper::new(&plan);
+        let mut mapper = Mapper::new(&plan, &records);
         let (mut faults, mut truncate) = (Vec::new(), None);
         for (position, record) in records.iter().enumerate() {
             match mapper.map(position, record) {

@@ -17,7 +17,7 @@ pub(super) struct Reduced {
 /// `changes` all go to one table, which cannot see the order between different keys.
 pub(super) fn reduce(batch: &Batch, changes: impl Iterator<Item = usize>) -> Reduced {
     let list = &batch.changes.list;
-    let mut by_key: Vec<_> = changes.map(|change| (batch.changes.bytes(list[change].key), change)).collect();
+    let mut by_key: Vec<_> = changes.map(|change| (sortable(batch.changes.bytes(list[change].key)), change)).collect();
     by_key.sort_unstable();
 
     let mut reduced = Reduced::default();
@@ -38,6 +38,13 @@ pub(super) fn reduce(batch: &Batch, changes: impl Iterator<Item = usize>) -> Red
         reduced.rounds.iter_mut().zip(kept.drain(..)).for_each(|(round, change)| round.push(change));
     }
     reduced
+}
+
+/// A key after its first bytes as a number, which decide most comparisons with no reach into memory.
+fn sortable(key: &[u8]) -> (u128, &[u8]) {
+    let mut start = [0; size_of::<u128>()];
+    start.iter_mut().zip(key).for_each(|(slot, byte)| *slot = *byte);
+    (u128::from_be_bytes(start), key)
 }
 
 enum Contest {

@@ -8,6 +8,10 @@ use super::reduce::reduce;
 use super::{Batch, Outcome, Step};
 use crate::mapping::{Cell, Op};
 
+/// Postgres holds a statement's arrays in memory, parsed and several times larger. Past about this size it gives that
+/// memory back to the system after each statement, and pays for it again page by page.
+const STEP_BYTES: usize = 64 << 10;
+
 #[derive(Default)]
 pub struct Schedule {
     pub steps: Vec<Step>,
@@ -60,7 +64,7 @@ impl Schedule {
                     None => drop(groups.insert(shape.clone(), vec![change])),
                 }
             }
-            self.steps.extend(groups.into_values().map(|group| Step::new(batch, group)));
+            groups.values().for_each(|group| self.add_steps(batch, group));
         }
     }
 
@@ -72,16 +76,20 @@ impl Schedule {
             let key = batch.changes.bytes(batch.changes.list[change].key);
             shape.read(batch, change);
             if !run.is_empty() && (shape != run_shape || keys.contains(key)) {
-                self.steps.push(Step::new(batch, std::mem::take(&mut run)));
+                self.add_steps(batch, &std::mem::take(&mut run));
                 keys.clear();
             }
             std::mem::swap(&mut run_shape, &mut shape);
             keys.insert(key);
             run.push(change);
         }
-        if !run.is_empty() {
-            self.steps.push(Step::new(batch, run));
-        }
+        self.add_steps(batch, &run);
+    }
+
+    /// `changes` have one shape, and distinct keys.
+    fn add_steps(&mut self, batch: &Batch, changes: &[usize]) {
+        let rows = (STEP_BYTES / batch.changes.mean_size_bytes().max(1)).max(1);
+        self.steps.extend(changes.chunks(rows).map(|changes| Step::new(batch, changes.to_vec())));
     }
 }
 
@@ -102,7 +110,7 @@ impl Shape {
         self.lacking.clear();
         for (position, (cell, column)) in batch.changes.cells(change).iter().zip(&table.columns).enumerate() {
             // DEFAULT cannot be chosen row by row, and an UPDATE OF trigger sees which columns a statement names.
-            if matches!(cell, Cell::Untouched | Cell::Default) && (column.has_default || table.has_triggers) {
+            if (column.has_default || table.has_triggers) && matches!(cell, Cell::Untouched | Cell::Default) {
                 self.lacking.push((position, *cell == Cell::Default));
             }
         }

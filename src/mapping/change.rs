@@ -1,5 +1,7 @@
 //! What records ask of tables, with every value already in Postgres's binary form.
 
+use crate::record::Record;
+
 /// Some of the bytes in [`Changes`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub struct Span {
@@ -60,6 +62,19 @@ pub struct Changes {
 pub(super) struct Mark(usize, usize, usize);
 
 impl Changes {
+    /// Room for what these records will about need, since growing a large buffer copies it.
+    pub(super) fn for_records(records: &[Record], columns: usize) -> Self {
+        Self {
+            list: Vec::with_capacity(records.len()),
+            cells: Vec::with_capacity(records.len() * columns),
+            bytes: Vec::with_capacity(records.iter().map(Record::size_bytes).sum()),
+        }
+    }
+
+    pub fn mean_size_bytes(&self) -> usize {
+        self.bytes.len() / self.list.len().max(1)
+    }
+
     /// By column.
     pub fn cells(&self, change: &Change) -> &[Cell] {
         &self.cells[change.cells.clone()]

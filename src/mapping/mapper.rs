@@ -43,13 +43,14 @@ pub struct Mapper<'a> {
 }
 
 impl<'a> Mapper<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    /// `records` only tell how much room to make.
+    pub fn new(plan: &'a Plan, records: &[Record]) -> Self {
         Self {
             plan,
             layouts: plan.targets.iter().map(|_| Layout::default()).collect(),
             first_carried: Vec::new(),
             scratch: Vec::new(),
-            changes: Changes::default(),
+            changes: Changes::for_records(records, plan.tables.first().map_or(0, |it| it.table.columns.len())),
             written: plan.tables.iter().map(|planned| planned.written.clone()).collect(),
             fields: FieldCounts::default(),
             growth: Growth::default(),

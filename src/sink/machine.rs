@@ -19,6 +19,9 @@ const LONGEST_POLL_GAP: Duration = Duration::from_secs(1);
 /// Between looks at whether a swap or a comparison has let a partition go.
 const HELD_WAIT: Duration = Duration::from_millis(200);
 
+/// `batch.max_bytes` covers a lane's two jobs, each held as records, as changes, in arrays and on the wire.
+const COPIES_PER_LANE: usize = 2 * 4;
+
 pub struct Machine {
     limits: BatchLimits,
     partitions: BTreeMap<PartitionId, Partition>,
@@ -59,7 +62,7 @@ pub struct Held {
 impl Machine {
     pub fn new(limits: BatchLimits) -> Self {
         Self {
-            limits,
+            limits: BatchLimits { max_bytes: limits.max_bytes.div_ceil(COPIES_PER_LANE), ..limits },
             partitions: BTreeMap::new(),
             lanes: vec![Lane { jobs: 0, max_records: limits.max_records, last_served: None }; limits.writers],
             last_lane: 0,
@@ -198,8 +201,9 @@ impl Machine {
             1 => Load::of(self.readings(Some(lane))).reaches(self.job_limit(lane)),
             _ => false,
         })?;
-        let (mut room, mut records, mut parts) = (self.job_limit(lane), Vec::new(), Vec::new());
+        let (mut room, mut parts) = (self.job_limit(lane), Vec::new());
         room.records = room.records.min(allowance);
+        let mut records = Vec::with_capacity(room.records.min(Load::of(self.readings(Some(lane))).records));
         let last_served = self.lanes[lane].last_served.take();
         let readings = self.partitions.iter_mut().filter_map(|(id, partition)| Some((id, partition.reading_mut()?)));
         let mut waiting: Vec<_> = readings.filter(|(_, reading)| reading.lane == lane && reading.has_work()).collect();

@@ -32,7 +32,7 @@ fn claim_at(machine: &mut Machine, offset: i64, now: Instant) {
 /// One lane, with batches of four records, reading from offset 0.
 fn reading(partitions: i32) -> (Machine, Instant) {
     let (mut machine, now) =
-        (Machine::new(BatchLimits { max_records: 4, max_bytes: 1000, writers: 1 }), Instant::now());
+        (Machine::new(BatchLimits { max_records: 4, max_bytes: 8000, writers: 1 }), Instant::now());
     machine.assign((0..partitions).map(id).collect(), now);
     claim_at(&mut machine, 0, now);
     machine.changed_fetches();

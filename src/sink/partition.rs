@@ -215,6 +215,10 @@ impl Reading {
                 break;
             }
         }
+        // Or each of many partitions would keep room for its largest fetch.
+        if self.queue.is_empty() {
+            self.queue.shrink_to_fit();
+        }
         let from = std::mem::replace(&mut self.handed_out, to.offset);
         let advance = Advance { partition: partition.clone(), epoch: self.epoch, from, to };
         Part { advance, claim: self.claim, identity: self.identity.clone(), ending: None }

@@ -28,7 +28,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("queued.max.messages.kbytes", "8192"),
     // The prefetch limit above would otherwise also cap the size of one record.
     ("receive.message.max.bytes", "1000000000"),
-    ("fetch.max.bytes", "4194304"),
+    ("fetch.max.bytes", "2097152"),
 ];
 
 /// Under KIP-848 the broker decides these, and the client refuses them.

@@ -7,8 +7,14 @@ use crate::mapping::{Column, Op, Plan, Table, Target};
 
 /// Makes every join start from the batch and probe the key's index. That applies rows in the batch's order, and keeps
 /// the cost in proportion to the batch even when the table's statistics are from when it was empty.
+/// The plan is then the same for any values, so a prepared statement is planned only once.
 pub(super) const PLANNER_SETTINGS: &str = "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; \
-     SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off; SET LOCAL enable_memoize = off;";
+     SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_material = off; SET LOCAL enable_memoize = off; \
+     SET LOCAL plan_cache_mode = force_generic_plan;";
+
+/// Adds no row, but the planner takes it for a thousand. Expecting few, of a table whose statistics say that it is
+/// empty, it finds a scan of the whole index for each row as cheap as a probe.
+const MANY_ROWS: &str = "generate_subscripts('{}'::integer[], 1)";
 
 const IS_TOMBSTONES_PARTITION: &str = "g.topic = b.topic AND g.partition = b.partition";
 
@@ -23,7 +29,7 @@ pub(super) fn rows(inputs: &[Input]) -> String {
         Input::Offset => "record_offset".into(),
     };
     let columns = inputs.iter().enumerate().map(|(index, input)| format!("unnest(${}) AS {}", index + 1, name(input)));
-    format!("SELECT {}", join(", ", columns))
+    format!("SELECT {}, {MANY_ROWS}", join(", ", columns))
 }
 
 /// The batch's value for a column.

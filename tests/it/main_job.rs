@@ -116,3 +116,20 @@ fn tiny_batches_on_one_connection_or_many_give_the_same_rows() {
         assert_eq!(orders.world.db.query("SELECT version, count(*) FROM orders GROUP BY version"), ["3|20"]);
     }
 }
+
+/// Statistics say "empty" when they were taken while the first rows were not yet committed.
+#[test]
+fn each_record_probes_the_index_whatever_the_statistics_say() {
+    let orders = Orders::new();
+    let db = &orders.world.db;
+    db.execute(
+        "ALTER TABLE orders SET (autovacuum_enabled = off); INSERT INTO orders SELECT generate_series(1, 50000), 1;
+         UPDATE pg_class SET relpages = 100, reltuples = 0 WHERE relname IN ('orders', 'orders_pkey')",
+    );
+    orders.topic.send([order(50_000, 2)]);
+
+    orders.world.catch_up();
+
+    db.wait_for_rows("SELECT n_tup_upd FROM pg_stat_user_tables WHERE relname = 'orders'", &["1"]);
+    assert!(db.number("SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'orders_pkey'") < 10);
+}
