@@ -24,6 +24,8 @@ const TUNING: &[(&str, &str)] = &[
     ("batch.size", "10000"),
     ("consumer.override.max.poll.records", "10000"),
     ("consumer.override.max.partition.fetch.bytes", "4194304"),
+    // Or the second task would wait up to three seconds for its partitions.
+    ("consumer.override.heartbeat.interval.ms", "100"),
 ];
 /// The warm-up takes this share of the backlog, but no less than the JIT compiler needs, if there is that much.
 const WARM_UP_SHARE: u64 = 5;
