@@ -22,6 +22,7 @@ pub struct Framed<'a> {
     pub id: SchemaId,
     pub payload: &'a [u8],
     /// What follows the id, if that is in a header. Protobuf's message indexes are then there, and not in the payload.
+    #[cfg_attr(not(feature = "protobuf"), expect(dead_code))]
     pub header_tail: Option<&'a [u8]>,
 }
 

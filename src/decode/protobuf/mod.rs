@@ -33,7 +33,7 @@ impl Schema {
         // prost's errors name fields and never quote them.
         let message = DynamicMessage::decode(descriptor, payload)
             .map_err(|error| invalid(format!("not a valid {name}: {error}")))?;
-        Ok(Named { value: values::Walk { max_depth }.message(&message, 0)?, name: Some(name.into()) })
+        Ok(Named { value: values::Walk::new(max_depth, payload).message(&message, 0)?, name: Some(name.into()) })
     }
 
     /// The type of the message in `payload`, and its bytes.

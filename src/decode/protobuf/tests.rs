@@ -43,6 +43,15 @@ fn a_length_that_lies_is_a_quick_fault() {
 }
 
 #[test]
+fn empty_messages_cannot_unfold_without_bound() {
+    let fields: String = (2..200).map(|number| format!("int32 f{number} = {number};")).collect();
+    let text = format!("syntax = 'proto3'; message Wide {{ repeated Wide more = 1; {fields} }}");
+    let wide = Schema::compile("wide.proto", move |_| Some(text.clone())).unwrap();
+    let with_empty = |count| read(&wide, &[vec![0], b"\x0a\x00".repeat(count)].concat()).map(drop);
+    assert_eq!((with_empty(100), with_empty(10_000)), (Ok(()), Err(Reason::TooLarge)));
+}
+
+#[test]
 fn any_bytes_give_a_value_or_a_fault() {
     let schema = schema();
     // Tags of the schema's fields and small lengths, so that many cases reach deep into it.

@@ -1,17 +1,28 @@
 //! From a decoded message to values. prost-reflect's own JSON view would drop every field that is zero.
 
+use std::cell::Cell;
+
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MapKey, ReflectMessage, Value as Proto};
 
 use super::well_known;
 use crate::decode::Value;
 use crate::decode::schema::{float, too_deep};
-use crate::fault::Fault;
+use crate::fault::{Fault, Reason};
+
+/// A zero takes no bytes, so a long list of empty messages could unfold into gigabytes.
+const VALUES_PER_BYTE: usize = 2;
+const FREE_VALUES: usize = 500_000;
 
 pub(super) struct Walk {
-    pub max_depth: usize,
+    max_depth: usize,
+    values_left: Cell<usize>,
 }
 
 impl Walk {
+    pub fn new(max_depth: usize, payload: &[u8]) -> Self {
+        Self { max_depth, values_left: Cell::new(FREE_VALUES + VALUES_PER_BYTE * payload.len()) }
+    }
+
     /// A field that can tell "unset" from zero is absent when unset. Any other has its zero.
     pub fn message(&self, message: &DynamicMessage, depth: usize) -> Result<Value<'static>, Fault> {
         if depth >= self.max_depth {
@@ -29,6 +40,9 @@ impl Walk {
     }
 
     fn value(&self, value: &Proto, kind: &Kind, depth: usize) -> Result<Value<'static>, Fault> {
+        let too_many =
+            || Fault::new(Reason::TooLarge, "with its zeros written out it has too many values; split the record");
+        self.values_left.set(self.values_left.get().checked_sub(1).ok_or_else(too_many)?);
         Ok(match value {
             Proto::Bool(flag) => Value::Bool(*flag),
             Proto::I32(number) => Value::Int((*number).into()),

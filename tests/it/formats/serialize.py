@@ -70,7 +70,7 @@ def avro():
         "due": date(1969, 12, 31),
         "opens": time(8, 30, 0, 1),
         "placedAt": datetime(2024, 2, 29, 12, 0, 0, 123456, UTC),
-        "localAt": datetime(2024, 3, 1, 1, 2, 3, 4000),  # noqa: DTZ001
+        "localAt": datetime(2024, 3, 1, 1, 2, 3, 4000),
         "weight": 0.1,
         "digest": b"\x00\xff",
         "note": None,
