@@ -47,6 +47,15 @@ fn a_sound_sink_passes_on_apache_kafka() {
     assert_eq!(codes(&problems(&mut world.command(&["check"]), 1)), ["state_too_new"]);
 }
 
+#[test]
+fn a_missing_dead_letter_topic_is_a_warning_on_apache_kafka() {
+    let world = World::new();
+    world.db.execute(TABLE);
+    world.sink(&world.topic(1), &format!("dead_letters.topic = '{}'\n{BLOCK}", unique("missing")));
+
+    assert_eq!(codes(&problems(&mut world.command(&["check"]), 0)), ["dead_letter_topic", "no_records"]);
+}
+
 /// One fault hides no other.
 #[test]
 fn everything_is_found_in_one_go_on_apache_kafka() {

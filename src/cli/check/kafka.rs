@@ -26,6 +26,13 @@ pub async fn examine(kafka: &KafkaConfig, sink: &SinkConfig, count: usize) -> (V
         let setting = settings.get("message.timestamp.type").map(String::as_str);
         findings.push(check::clock(topic, &kafka.bootstrap_servers, setting, &sample));
     }
+    if let Some(topic) = sink.dead_letters.topic.as_ref().filter(|_| is_reachable) {
+        // Only the relay would wait for it.
+        let trouble =
+            cluster.topology(std::slice::from_ref(topic)).await.err().map(|failure| Finding::from(failure).message);
+        let fix = "create the topic and let this user write it, or correct `dead_letters.topic`";
+        findings.extend(trouble.map(|message| Finding::warning("dead_letter_topic", message, fix)));
+    }
     if is_reachable {
         // A group that has not formed yet is no fault.
         let refusal = cluster.group_members(&sink.group_id).await.err();
