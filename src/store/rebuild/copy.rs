@@ -13,7 +13,9 @@ const STRUCTURE: &str = "
     SELECT statement FROM (
         SELECT 1, 0, concat(
             'CREATE ', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END, 'TABLE ', copy,
-            ' (LIKE ', id::regclass, ' INCLUDING ALL EXCLUDING INDEXES EXCLUDING STATISTICS)',
+            ' (LIKE ', id::regclass, ' INCLUDING ALL EXCLUDING INDEXES EXCLUDING STATISTICS',
+            -- From PostgreSQL 17 on, a partition shares its parent's identity.
+            CASE WHEN level > 0 AND current_setting('server_version_num')::integer >= 170000 THEN ' EXCLUDING IDENTITY' END, ')',
             ' PARTITION BY ' || pg_get_partkeydef(id),
             ' WITH (' || array_to_string(reloptions, ', ') || ')',
             (SELECT ' TABLESPACE ' || quote_ident(spcname) FROM pg_tablespace WHERE oid = reltablespace))
@@ -27,7 +29,7 @@ const STRUCTURE: &str = "
         FROM copies JOIN pg_index ON indrelid = id JOIN pg_class i ON i.oid = indexrelid, pg_get_indexdef(indexrelid) definition
         WHERE indisvalid AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND conrelid = id AND contype <> 'f')
         UNION ALL
-        SELECT 3, -child.level, format('ALTER TABLE %s ATTACH PARTITION %s %s', parent.copy, child.copy, pg_get_expr(child.relpartbound, child.id))
+        SELECT 3, child.level, format('ALTER TABLE %s ATTACH PARTITION %s %s', parent.copy, child.copy, pg_get_expr(child.relpartbound, child.id))
         FROM copies child JOIN pg_inherits ON inhrelid = child.id JOIN copies parent ON parent.id = inhparent
     ) AS steps (step, level, statement) ORDER BY step, level";
 
