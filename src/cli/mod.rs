@@ -81,18 +81,20 @@ enum Error {
 ///
 /// The exit code is 0 when it is done, 1 when it failed, halted or found a fault, and 2 for bad usage or config.
 pub fn main() -> ExitCode {
-    // First, so that OpenSSL registers no clean-up at exit, which would free what a Kafka thread is still using.
-    openssl::init();
+    crate::source::exit_at_once(exit_code())
+}
+
+fn exit_code() -> u8 {
     let cli = Cli::parse();
     start_logging(cli.log_format, cli.log_level);
-    let Err(error) = execute(&cli) else { return ExitCode::SUCCESS };
+    let Err(error) = execute(&cli) else { return 0 };
     match cli.log_format {
         LogFormat::Text => output::complain(&error),
         LogFormat::Json => tracing::error!("{error}"),
     }
     match error {
-        Error::Failed(failure) if !failure.is_bad_config() => ExitCode::FAILURE,
-        _ => ExitCode::from(2),
+        Error::Failed(failure) if !failure.is_bad_config() => 1,
+        _ => 2,
     }
 }
 

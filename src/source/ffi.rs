@@ -15,6 +15,15 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::record::{Clock, Timestamp};
 
+/// Ends the process without the C libraries' clean-up, which would free what librdkafka's threads are still using.
+pub fn exit_at_once(code: u8) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(code: c_int) -> !;
+    }
+    let _ = std::io::Write::flush(&mut std::io::stdout());
+    _exit(code.into())
+}
+
 /// A librdkafka object that is destroyed on drop.
 struct Owned<T>(NonNull<T>, unsafe extern "C" fn(*mut T));
 

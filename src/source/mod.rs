@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use cluster::Cluster;
 pub use fetcher::Fetch;
+pub use ffi::exit_at_once;
 pub use member::{Member, Polled};
 pub use publisher::Publisher;
 pub use settings::ClientSettings;
