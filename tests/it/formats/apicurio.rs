@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
+use std::time::Duration;
 
-use crate::support::{Process, cached, free_port, http_get, wait_until};
+use crate::support::{Process, cached, free_port, http_get, wait_within};
 
 pub struct Apicurio {
     pub url: String,
@@ -18,7 +19,8 @@ impl Apicurio {
         java.arg(format!("-Dquarkus.http.port={}", address.port())).arg("-jar").arg(cached("apicurio/registry.jar"));
         let process = Process::spawn(&mut java);
         let answers = || http_get(address, &format!("{api}/subjects")).is_ok_and(|reply| reply.ends_with("[]"));
-        wait_until("Apicurio to answer", answers);
+        // It is a large JVM, and starts beside other tests.
+        wait_within(Duration::from_mins(3), "Apicurio to answer", || answers().then_some(()));
         Self { url: format!("http://{address}{api}"), _process: process }
     }
 }
