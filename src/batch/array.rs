@@ -23,16 +23,19 @@ impl Array {
         for field in [1, 0, element_oid, count, 1] {
             bytes.extend_from_slice(&field.to_be_bytes());
         }
-        for element in elements {
-            match element {
-                Some(value) => {
-                    // Postgres refuses a value past 1 GiB whatever length is claimed for it.
-                    bytes.extend_from_slice(&i32::try_from(value.as_ref().len()).unwrap_or(i32::MAX).to_be_bytes());
-                    bytes.extend_from_slice(value.as_ref());
-                }
-                None => bytes.extend_from_slice(&(-1_i32).to_be_bytes()),
-            }
-        }
+        elements.for_each(|element| push_field(&mut bytes, element.as_ref().map(B::as_ref)));
         Self { element_oid, bytes }
+    }
+}
+
+/// A value after its length, as both an array and COPY have it. `None` is NULL.
+pub(super) fn push_field(bytes: &mut Vec<u8>, value: Option<&[u8]>) {
+    match value {
+        Some(value) => {
+            // Postgres refuses a value past 1 GiB whatever length is claimed for it.
+            bytes.extend_from_slice(&i32::try_from(value.len()).unwrap_or(i32::MAX).to_be_bytes());
+            bytes.extend_from_slice(value);
+        }
+        None => bytes.extend_from_slice(&(-1_i32).to_be_bytes()),
     }
 }

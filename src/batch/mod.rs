@@ -2,6 +2,8 @@
 
 mod array;
 mod breaker;
+mod copy_rows;
+mod forecast;
 mod isolate;
 mod outcome;
 mod reduce;
@@ -13,6 +15,8 @@ use std::sync::Arc;
 
 pub use array::Array;
 pub use breaker::{Streaks, count_streaks};
+pub use copy_rows::{COPY_HEADER, COPY_TRAILER};
+pub use forecast::Forecast;
 pub use isolate::Isolation;
 pub use outcome::{Outcome, Outcomes};
 pub use schedule::Schedule;

@@ -1,5 +1,6 @@
 //! What became of each record.
 
+use super::Batch;
 use crate::fault::Fault;
 
 /// In rising order of weight: a record that feeds several tables counts as its weightiest outcome.
@@ -44,6 +45,18 @@ impl Outcomes {
 
     pub fn note(&mut self, record: usize, outcome: Outcome) {
         self.by_record[record] = self.by_record[record].max(outcome);
+    }
+
+    /// `changes` are by position in the batch.
+    pub fn note_changes(&mut self, batch: &Batch, changes: impl IntoIterator<Item = (usize, Outcome)>) {
+        changes.into_iter().for_each(|(change, outcome)| self.note(batch.changes.list[change].record, outcome));
+    }
+
+    /// Adds the records that never reached Postgres, and puts all faults in the records' order.
+    pub fn with_faults_of(mut self, batch: &Batch) -> Self {
+        batch.faults.iter().for_each(|(record, fault)| self.refuse(*record, fault.clone()));
+        self.faults.sort_by_key(|(record, _)| *record);
+        self
     }
 
     pub fn refuse(&mut self, record: usize, fault: Fault) {

@@ -46,6 +46,11 @@ impl Step {
 }
 
 impl Form {
+    /// The columns that have an array of values.
+    pub fn given_columns(&self) -> impl Iterator<Item = usize> {
+        self.inputs.iter().filter_map(|input| if let Input::Value(column) = input { Some(*column) } else { None })
+    }
+
     fn new(batch: &Batch, changes: &[&Change]) -> Self {
         let first = changes[0];
         let mut givers = vec![0; batch.changes.cells(first).len()];

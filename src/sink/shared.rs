@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::batch::Forecast;
 use crate::config::{KafkaConfig, Retention, SinkConfig};
 use crate::failure::Failure;
 use crate::mapping::Plan;
@@ -29,6 +30,7 @@ pub struct Sink {
     plan: tokio::sync::Mutex<Option<Arc<Plan>>>,
     topology: Mutex<Option<(Instant, Arc<Topology>)>>,
     pub(super) last_conflict: Mutex<Option<Instant>>,
+    pub(super) forecast: Mutex<Forecast>,
     /// How many writers are waiting for Postgres.
     pub(super) committing: AtomicUsize,
     /// By partition: the timestamp of the last record stored.
@@ -49,6 +51,7 @@ impl Sink {
             plan: tokio::sync::Mutex::default(),
             topology: Mutex::default(),
             last_conflict: Mutex::default(),
+            forecast: Mutex::default(),
             committing: AtomicUsize::new(0),
             last_stored_millis: Mutex::default(),
             last_latency: Mutex::default(),

@@ -96,6 +96,7 @@ impl Sink {
                 sink: &self.id,
                 advances: &advances,
                 batch,
+                forecast: &self.forecast,
                 writes_alone,
                 max_consecutive_dead_letters,
                 publishes_dead_letters: self.publishes_dead_letters(),

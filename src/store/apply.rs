@@ -25,7 +25,7 @@ const PIPELINE_DEPTH: usize = 64;
 const WORTH_PREPARING: usize = 4;
 
 /// Checks what deferred constraints have put off, since an error at COMMIT could not be traced to its record.
-const SETTLE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;";
+pub(super) const SETTLE: &str = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED;";
 pub(super) const FIRST_ATTEMPT: &str = "SET CONSTRAINTS ALL DEFERRED; SAVEPOINT attempt;";
 pub(super) const NEXT_ATTEMPT: &str = "RELEASE attempt; SAVEPOINT attempt;";
 pub(super) const UNDO_ATTEMPT: &str = "ROLLBACK TO attempt;";
@@ -50,13 +50,11 @@ impl Applier<'_> {
     pub async fn apply(&self, batch: &mut Batch) -> Result<Result<Outcomes, Stop>, Failure> {
         let mut outcomes = Outcomes::new(batch.records.len());
         let mut isolation = Isolation::new(batch.records.len());
-        let mut second_chance = None;
+        let (mut statements, mut second_chance) = (HashMap::new(), None);
         while let Some(window) = isolation.window() {
-            let error = match self.attempt(batch, window.clone()).await {
+            let error = match self.attempt(batch, window.clone(), &mut statements).await {
                 Ok(results) => {
-                    results
-                        .into_iter()
-                        .for_each(|(change, outcome)| outcomes.note(batch.changes.list[change].record, outcome));
+                    outcomes.note_changes(batch, results);
                     isolation.accepted();
                     continue;
                 }
@@ -79,13 +77,16 @@ impl Applier<'_> {
                 }
             }
         }
-        batch.faults.iter().for_each(|(record, fault)| outcomes.refuse(*record, fault.clone()));
-        outcomes.faults.sort_by_key(|(record, _)| *record);
-        Ok(Ok(outcomes))
+        Ok(Ok(outcomes.with_faults_of(batch)))
     }
 
     /// Applies all of these records or fails. Returns what became of each change.
-    async fn attempt(&self, batch: &mut Batch, records: Range<usize>) -> Result<Vec<(usize, Outcome)>, Error> {
+    async fn attempt(
+        &self,
+        batch: &mut Batch,
+        records: Range<usize>,
+        statements: &mut HashMap<Form, Sql>,
+    ) -> Result<Vec<(usize, Outcome)>, Error> {
         let schedule = match batch.schedule.take().filter(|_| records.len() == batch.records.len()) {
             Some(schedule) => schedule,
             None => {
@@ -95,7 +96,7 @@ impl Applier<'_> {
         };
         let batch = &*batch;
         let Schedule { steps, dropped: mut results } = schedule;
-        let statements = self.statements(batch, &steps).await?;
+        self.add_statements(batch, &steps, statements).await?;
         let mut requests = Vec::new();
         for (position, step) in steps.iter().enumerate() {
             let record_of = |step: &Step| step.changes.first().map(|&change| batch.changes.list[change].record);
@@ -109,22 +110,26 @@ impl Applier<'_> {
         Ok(results)
     }
 
-    async fn statements<'s>(&self, batch: &Batch, steps: &'s [Step]) -> Result<HashMap<&'s Form, Sql>, Error> {
-        let mut uses: HashMap<&Form, (usize, &Step)> = HashMap::new();
-        steps.iter().for_each(|step| uses.entry(&step.form).or_insert((0, step)).0 += 1);
-        let mut statements = HashMap::new();
-        for (form, (count, step)) in uses {
-            let sql = Statements::new(&self.transaction.schema, self.sink, &batch.plan, form);
-            let write = sql.write();
-            let prepared = match count {
-                WORTH_PREPARING.. => Some(self.transaction.prepare(&write, &arrays(&step.arrays)).await?),
-                _ => None,
-            };
-            // A record that feeds several tables counts once, which takes knowing its outcome in each.
-            let foresee = (self.is_exact || batch.plan.targets.len() > 1).then(|| sql.foresee());
-            statements.insert(form, Sql { write, prepared, foresee });
+    /// `statements` outlive an attempt, as the search for a refused record sends the same ones again and again.
+    async fn add_statements(
+        &self,
+        batch: &Batch,
+        steps: &[Step],
+        statements: &mut HashMap<Form, Sql>,
+    ) -> Result<(), Error> {
+        for step in steps {
+            let sql = statements.entry(step.form.clone()).or_insert_with(|| {
+                let sql = Statements::new(&self.transaction.schema, self.sink, &batch.plan, &step.form);
+                // A record that feeds several tables counts once, which takes knowing its outcome in each.
+                let foresee = (self.is_exact || batch.plan.targets.len() > 1).then(|| sql.foresee());
+                Sql { write: sql.write(), foresee, uses: 0, prepared: None }
+            });
+            sql.uses += 1;
+            if sql.uses >= WORTH_PREPARING && sql.prepared.is_none() {
+                sql.prepared = Some(self.transaction.prepare(&sql.write, &arrays(&step.arrays)).await?);
+            }
         }
-        Ok(statements)
+        Ok(())
     }
 
     /// Sends all of a step's statements when first polled, so steps reach the server in the order they were started.
@@ -169,6 +174,7 @@ impl Applier<'_> {
 
 struct Sql {
     write: String,
-    prepared: Option<Statement>,
     foresee: Option<String>,
+    uses: usize,
+    prepared: Option<Statement>,
 }

@@ -1,12 +1,14 @@
 //! The transaction that the promises rest on: fence, rows, dead letters and offsets, all or none.
 
+use std::sync::Mutex;
+
 use super::apply::{Applier, FIRST_ATTEMPT, Stop};
 use super::locks::{self, Access};
 use super::sql::table_name;
 use super::statements::PLANNER_SETTINGS;
 use super::transaction::Transaction;
 use super::{SinkId, Store, dead_letters, offsets, plans};
-use crate::batch::{Batch, Outcomes, count_streaks};
+use crate::batch::{Batch, Forecast, Outcomes, count_streaks};
 use crate::failure::{Failure, Halt, HaltReason};
 use crate::mapping::Plan;
 use crate::record::PartitionId;
@@ -25,6 +27,7 @@ pub struct Commit<'a> {
     pub sink: &'a SinkId,
     pub advances: &'a [Advance],
     pub batch: &'a mut Batch,
+    pub forecast: &'a Mutex<Forecast>,
     /// Whether to keep other writers out of the tables, which rules out deadlocks and races with them.
     pub writes_alone: bool,
     pub max_consecutive_dead_letters: Option<i64>,
@@ -87,7 +90,8 @@ impl Store {
 }
 
 async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) -> Result<Committed, Failure> {
-    let Commit { sink, advances, batch, max_consecutive_dead_letters: limit, publishes_dead_letters, .. } = commit;
+    let Commit { sink, advances, batch, forecast, max_consecutive_dead_letters: limit, publishes_dead_letters, .. } =
+        commit;
     let (is_current, moved, opened) = futures_util::future::join3(
         plans::is_current(transaction, sink, &batch.plan),
         offsets::advance(transaction, sink, advances),
@@ -106,7 +110,8 @@ async fn write(transaction: &Transaction, commit: Commit<'_>, access: Access) ->
         return Ok(Committed::PlanOutdated);
     }
 
-    let outcomes = match (Applier { transaction, sink, access, is_exact: false }).apply(batch).await? {
+    let outcomes = match (Applier { transaction, sink, access, is_exact: false }).copy_or_apply(batch, forecast).await?
+    {
         Ok(outcomes) => outcomes,
         Err(stop) => return Ok(Committed::Stopped(stop)),
     };

@@ -12,6 +12,7 @@ mod graves;
 mod grow;
 mod locks;
 mod migrate;
+mod new_keys;
 mod offsets;
 mod one_by_one;
 mod params;

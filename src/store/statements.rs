@@ -128,12 +128,12 @@ impl<'a> Statements<'a> {
         };
         let reset = |column: usize| format!("{} = DEFAULT", ident(&self.column(column).name));
         let resets = self.form.defaults.iter().copied().filter(can_update).map(reset);
-        self.given_columns().filter(can_update).map(assign).chain(resets).collect()
+        self.form.given_columns().filter(can_update).map(assign).chain(resets).collect()
     }
 
     fn insert(&self) -> String {
-        let names = join(", ", self.given_columns().map(|column| ident(&self.column(column).name)));
-        let values = join(", ", self.given_columns().map(|column| value(self.table, column)));
+        let names = join(", ", self.form.given_columns().map(|column| ident(&self.column(column).name)));
+        let values = join(", ", self.form.given_columns().map(|column| value(self.table, column)));
         let mut condition = format!("NOT {}", self.is_buried());
         if self.form.inputs.contains(&Input::Unavailable) {
             let refuse = format!("{}.refuse_unavailable(b.unavailable)", self.schema);
@@ -276,10 +276,6 @@ impl<'a> Statements<'a> {
         // A domain over an enum has no operators of its own.
         let cast = if column.facts.is_domain { format!("::{}", column.bare_type) } else { String::new() };
         format!("t.{}{cast}", ident(&column.name))
-    }
-
-    fn given_columns(&self) -> impl Iterator<Item = usize> {
-        self.form.inputs.iter().filter_map(|input| if let Input::Value(column) = input { Some(*column) } else { None })
     }
 
     fn column(&self, position: usize) -> &Column {

@@ -1,8 +1,11 @@
 //! Every statement runs in one of these transactions, so every wait has a deadline on both ends of the wire.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::SinkExt;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row, Statement};
 
@@ -105,6 +108,19 @@ impl Transaction {
     pub async fn execute_prepared(&self, statement: &Statement, params: &[&dyn Param]) -> Result<u64, Error> {
         let params: Vec<_> = params.iter().map(|param| *param as &(dyn ToSql + Sync)).collect();
         self.in_time(self.client()?.execute(statement, &params)).await
+    }
+
+    /// `sql` is a `COPY … FROM STDIN`. Postgres reads each piece while the next is being made.
+    pub async fn copy_in(&self, sql: &str, pieces: impl Iterator<Item = Vec<u8>>) -> Result<(), Error> {
+        let client = self.client()?;
+        self.in_time(async {
+            let mut sink = pin!(client.copy_in(sql).await?);
+            for piece in pieces {
+                sink.send(Bytes::from(piece)).await?;
+            }
+            sink.finish().await.map(drop)
+        })
+        .await
     }
 
     /// For work that takes as long as a table is large.

@@ -31,6 +31,7 @@ mod lifecycle;
 mod main_job;
 mod migrations;
 mod monitoring;
+mod new_keys;
 mod rebuilds;
 mod recipes;
 mod reload;

@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, TcpStream};
 
 use super::server::Home;
+use crate::new_keys::assert_wrong_guesses_are_undone;
 use crate::orders::{CREATE_TABLE, order};
 use crate::support::{Process, World, wait_until};
 
@@ -43,6 +44,13 @@ fn sinks_share_a_small_pool_behind_pgbouncer() {
     let mut pooled = postgres::Client::connect(&url, postgres::NoTls).unwrap();
     let left_behind = pooled.query_typed("SELECT FROM pg_prepared_statements WHERE name LIKE 's%'", &[]).unwrap();
     assert_eq!(left_behind.len(), 0);
+}
+
+#[test]
+fn copy_and_its_undoing_work_behind_pgbouncer() {
+    let (world, home) = (World::new(), Home::new());
+    let _pgbouncer = start_pgbouncer(&home, world.db.address());
+    assert_wrong_guesses_are_undone(&world, &world.db.url_through(([127, 0, 0, 1], home.port).into()));
 }
 
 fn start_pgbouncer(home: &Home, server: SocketAddr) -> Process {
