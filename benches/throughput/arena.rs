@@ -60,7 +60,7 @@ impl Arena {
             workload.stored.into_iter().flat_map(|it| (0..keys).map(move |key| events::order(key, it))),
         );
         arena.parse_into("sent", (records - keys..records).map(|position| arena.event(position)));
-        if contestants.contains(&Contestant::PostgresAlone) {
+        if contestants.iter().any(|contestant| contestant.encoding().is_none()) {
             arena.batches = (0..CONNECTIONS).map(|connection| arena.export(connection)).collect();
         }
         arena.expected =

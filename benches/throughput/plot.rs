@@ -5,8 +5,9 @@ use crate::measure::Figure;
 use crate::report::{Results, rounded};
 
 const GROUPS: [(&str, &str); 2] = [("new-keys", "New keys"), ("updates", "Updates")];
-const BARS: [(Contestant, &str, &str); 5] = [
-    (PostgresAlone, "Postgres alone (the ceiling)", "#9aa4ae"),
+const BARS: [(Contestant, &str, &str); 6] = [
+    (PostgresCopy, "Postgres alone, plain COPY", "#9aa4ae"),
+    (PostgresAlone, "Postgres alone, upserting", "#9aa4ae"),
     (Pgratchet, "pgratchet, plain JSON", "#1f6feb"),
     (PgratchetSameBytes, "pgratchet, the peer's bytes", "#1f6feb"),
     (ConnectTuned, "Kafka Connect, tuned", "#bc6c25"),

@@ -22,6 +22,7 @@ const NEW_TUNED: Entry = ("new-keys", ConnectTuned);
 
 const TARGETS: &[Target] = &[
     ("New keys, to the ceiling", RecordsPerSecond, NEW, ("new-keys", PostgresAlone), at_least(0.75)),
+    ("New keys, to COPY with no upsert", RecordsPerSecond, NEW, ("new-keys", PostgresCopy), at_least(0.75)),
     ("Updates, to the ceiling", RecordsPerSecond, UPDATED, ("updates", PostgresAlone), at_least(0.75)),
     ("New keys, to the tuned peer", RecordsPerSecond, NEW_SAME, NEW_TUNED, at_least(3.0)),
     ("Updates, to the tuned peer", RecordsPerSecond, UPDATED_SAME, ("updates", ConnectTuned), at_least(3.0)),

@@ -45,6 +45,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload {
         contestants: &[
             PostgresAlone,
+            PostgresCopy,
             Pgratchet,
             PgratchetAvro,
             PgratchetRebuild,

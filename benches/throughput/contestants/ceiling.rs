@@ -1,4 +1,5 @@
 //! The ceiling: no Kafka and no decoding, only binary COPY to a temporary table and then the guarded upsert.
+//! Without the upsert, COPY goes straight into the table.
 
 use std::io::Write;
 
@@ -7,9 +8,10 @@ use postgres::{Client, Statement};
 use crate::arena::{Arena, Batch};
 use crate::measure::{Run, Stopwatch};
 
-pub fn run(arena: &Arena) -> Run {
-    let upsert = upsert_from_staging(arena);
-    let mut loaders: Vec<_> = arena.batches.iter().map(|_| Loader::new(arena.world.db.connect(), &upsert)).collect();
+pub fn run(arena: &Arena, upserts: bool) -> Run {
+    let upsert = upserts.then(|| upsert_from_staging(arena));
+    let mut loaders: Vec<_> =
+        arena.batches.iter().map(|_| Loader::new(arena.world.db.connect(), upsert.as_deref())).collect();
     let stopwatch = Stopwatch::start(arena, None);
     std::thread::scope(|scope| {
         for (loader, batches) in loaders.iter_mut().zip(&arena.batches) {
@@ -32,24 +34,27 @@ fn upsert_from_staging(arena: &Arena) -> String {
 
 struct Loader {
     client: Client,
-    upsert: Statement,
+    upsert: Option<Statement>,
 }
 
 impl Loader {
-    fn new(mut client: Client, upsert: &str) -> Self {
+    fn new(mut client: Client, upsert: Option<&str>) -> Self {
         // Enough buffers that a staged batch never goes to disk.
         let set_up = "SET temp_buffers = '64MB'; CREATE TEMP TABLE staging (LIKE bench) ON COMMIT DELETE ROWS";
         client.batch_execute(set_up).expect("create the staging table");
-        Self { upsert: client.prepare(upsert).expect("prepare the upsert"), client }
+        Self { upsert: upsert.map(|sql| client.prepare(sql).expect("prepare the upsert")), client }
     }
 
     fn load(&mut self, batch: &Batch) {
         let mut transaction = self.client.transaction().expect("begin");
-        let mut copy = transaction.copy_in("COPY staging FROM STDIN (FORMAT binary)").expect("start COPY");
+        let table = if self.upsert.is_some() { "staging" } else { "bench" };
+        let mut copy = transaction.copy_in(&format!("COPY {table} FROM STDIN (FORMAT binary)")).expect("start COPY");
         // In pieces, so that Postgres parses one while the next is on its way.
         batch.chunks(64 << 10).try_for_each(|piece| copy.write_all(piece)).expect("send a batch");
         copy.finish().expect("finish COPY");
-        transaction.execute(&self.upsert, &[]).expect("upsert a batch");
+        if let Some(upsert) = &self.upsert {
+            transaction.execute(upsert, &[]).expect("upsert a batch");
+        }
         transaction.commit().expect("commit");
     }
 }

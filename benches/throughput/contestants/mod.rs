@@ -15,6 +15,8 @@ const TIME_LIMIT: Duration = Duration::from_mins(30);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Contestant {
     PostgresAlone,
+    /// With no upsert, so only for keys that are known to be new.
+    PostgresCopy,
     Pgratchet,
     PgratchetAvro,
     PgratchetRebuild,
@@ -31,7 +33,7 @@ impl Contestant {
 
     pub fn encoding(self) -> Option<Encoding> {
         match self {
-            Self::PostgresAlone => None,
+            Self::PostgresAlone | Self::PostgresCopy => None,
             Self::Pgratchet | Self::PgratchetRebuild => Some(Encoding::Json),
             Self::PgratchetAvro => Some(Encoding::Avro),
             Self::PgratchetSameBytes | Self::ConnectTuned | Self::ConnectAsShipped => Some(Encoding::Connect),
@@ -41,7 +43,7 @@ impl Contestant {
     /// Starts and warms up what outlasts a run. Each call of the result is one run.
     pub fn enter(self, arena: &Arena) -> Box<dyn Fn() -> Run + '_> {
         match (self, self.encoding()) {
-            (_, None) => Box::new(|| ceiling::run(arena)),
+            (_, None) => Box::new(move || ceiling::run(arena, self == Self::PostgresAlone)),
             (Self::ConnectTuned | Self::ConnectAsShipped, _) => {
                 let worker = connect::Worker::start(arena, self == Self::ConnectTuned);
                 Box::new(move || if arena.workload.is_steady { worker.follow() } else { worker.drain() })
