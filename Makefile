@@ -18,5 +18,5 @@ soak: ## Run the fault suite at length, on a release build: FAULTS=200 RECORDS=2
 lint: ## Run rustfmt, clippy, shellcheck and ruff
 	@scripts/lint
 
-bench: ## Measure it beside Kafka Connect and PostgreSQL alone, for about half an hour; ARGS=--help lists the options
+bench: ## Measure it beside Kafka Connect and PostgreSQL alone, for about 45 minutes; ARGS=--help lists the options
 	@exports=$$(scripts/stack up && scripts/stack peer) && eval "$$exports" && cargo bench --locked --bench throughput -- $(ARGS)
