@@ -144,7 +144,7 @@ impl Cluster {
 
 impl Client {
     fn new(settings: &ClientSettings) -> Result<Arc<Self>, Failure> {
-        let (consumer, bootstrap_servers) = (settings.consumer()?, settings.bootstrap_servers.clone());
+        let (consumer, bootstrap_servers) = (settings.probe()?, settings.bootstrap_servers.clone());
         Ok(Arc::new(Self { consumer, fetcher: Mutex::default(), bootstrap_servers, refusal: Mutex::default() }))
     }
 

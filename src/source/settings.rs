@@ -48,6 +48,9 @@ const FIXED: &[(&str, &str)] = &[
     ("allow.auto.create.topics", "false"),
 ];
 
+/// To learn a lag's age takes one record of each partition, which must not cost as much as working off the backlog.
+const PROBE_FIXED: &[(&str, &str)] = &[("max.partition.fetch.bytes", "131072"), ("queued.min.messages", "1000")];
+
 const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     // The broker is to judge what is too large, up to about the largest request that it reads by default.
     ("message.max.bytes", "100000000"),
@@ -103,6 +106,13 @@ impl ClientSettings {
 
     pub(super) fn consumer(&self) -> Result<BaseConsumer, Failure> {
         self.config().create().map_err(refused)
+    }
+
+    /// A consumer for questions and short reads.
+    pub(super) fn probe(&self) -> Result<BaseConsumer, Failure> {
+        let mut config = self.config();
+        config.extend(PROBE_FIXED.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        config.create().map_err(refused)
     }
 
     pub(super) fn producer(&self) -> Result<FutureProducer, Failure> {

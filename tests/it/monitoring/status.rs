@@ -29,6 +29,19 @@ fn status_works_before_the_first_run_on_apache_kafka() {
     orders.world.spawn(&["status", "no_such_sink"]).expect_exit(2);
 }
 
+/// Ages are read in small fetches, which must not hide a partition whose records are larger.
+#[test]
+fn every_partition_has_an_age_however_large_its_records_on_apache_kafka() {
+    let orders = Orders::with_create_time("");
+    orders.topic.send(hour_old(0..12).map(|record| record.header("padding", vec![0; 900_000])));
+
+    let report = first_report(&orders.world.spawn(&["status", "--json"]).expect_exit(0).stdout());
+
+    for partition in 0..4 {
+        assert_about_an_hour(number(&report["partitions"][partition]["lag_seconds"]));
+    }
+}
+
 /// One `--watch` sees a service work, and sees it go.
 #[test]
 fn watching_follows_a_service_until_no_consumer_is_alive_on_apache_kafka() {
