@@ -40,6 +40,39 @@ fn a_fenced_owner_drops_its_batch_and_claims_again() {
     assert!(metrics.sum("pgratchet_fenced_total", &[]) > 0.0);
 }
 
+/// The epoch alone: a claim shuts the old owner out before the new one has written anything.
+#[test]
+fn a_claim_fences_the_old_owner_while_the_offset_stands() {
+    let (orders, service) = one_replica_at_work();
+    let db = &orders.world.db;
+    db.execute(
+        "CREATE TABLE moves (owner text);
+         CREATE FUNCTION note_move() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN INSERT INTO public.moves VALUES (OLD.owner); RETURN NULL; END';
+         CREATE TRIGGER note_move AFTER UPDATE ON pgratchet.offsets
+             FOR EACH ROW WHEN (NEW.next_offset <> OLD.next_offset) EXECUTE FUNCTION note_move()",
+    );
+
+    db.execute("UPDATE pgratchet.offsets SET epoch = epoch + 1, owner = 'successor'");
+    orders.place(4..100);
+
+    service.wait_for_records(100);
+    orders.assert_holds(0..100);
+    db.wait_for_rows("SELECT count(*) > 0, count(*) FILTER (WHERE owner = 'successor') FROM moves", &["t|0"]);
+}
+
+/// The offset alone: a standby that was behind has the owner's epoch, but not its last commits.
+#[test]
+fn an_offset_that_went_back_is_read_from_again() {
+    let (orders, service) = one_replica_at_work();
+
+    orders.world.db.execute("DELETE FROM orders; UPDATE pgratchet.offsets SET next_offset = 0");
+    orders.place(4..100);
+
+    service.wait_for_records(104);
+    orders.assert_holds(0..100);
+}
+
 /// It owns every partition, and has written the orders 0..4.
 fn one_replica_at_work() -> (Orders, Process) {
     let orders = Orders::with(QUICK_GROUP);
