@@ -138,3 +138,26 @@ fn generations_that_are_apart_are_not_exchanged() {
     assert!(refusal.contains("did not reach the same offsets"));
     assert_eq!(shop.stages(), ["standby", "live"]);
 }
+
+/// The swap first sees the generations meet without a lock, so it must look again once it has one.
+#[test]
+fn generations_that_part_at_the_last_moment_are_not_exchanged() {
+    let shop = Shop::new(TABLE);
+    shop.build(FIX);
+    shop.json("status");
+    let db = &shop.world.db;
+    let (mut before_first_look, mut before_second_look) = (db.connect(), db.connect());
+
+    before_first_look.batch_execute("BEGIN; SELECT FROM pgratchet.offsets FOR SHARE").unwrap();
+    let swap = shop.start("swap", &["--timeout", "1ms", "--execute"]);
+    db.wait_for_rows(&format!("{WAITERS} AND query LIKE '%stop_until%'"), &["1"]);
+    before_second_look.batch_execute("BEGIN; LOCK pgratchet.generations").unwrap();
+    before_first_look.batch_execute("COMMIT").unwrap();
+    db.wait_for_rows(&format!("{WAITERS} AND wait_event = 'relation'"), &["1"]);
+    before_second_look
+        .batch_execute("UPDATE pgratchet.offsets SET next_offset = 0 WHERE generation = 2; COMMIT")
+        .unwrap();
+
+    assert!(swap.expect_exit(1).stderr().contains("did not reach the same offsets"));
+    assert_eq!(shop.totals("orders"), "10|-10");
+}
