@@ -34,12 +34,10 @@ fn forty_sinks_stay_within_max_connections() {
         world.db.execute(&format!("CREATE TABLE t{number} (id int PRIMARY KEY, version int)"));
         world.sink(&topic, &format!("[[table]]\nname = 't{number}'\nversion = 'version'"));
     }
-    let connections =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pgratchet'";
     let service = world.serve();
 
     wait_until("every sink to store every record", || {
-        assert!((1..=4).contains(&world.db.number(connections)));
+        assert!((1..=4).contains(&world.db.sessions("application_name = 'pgratchet'")));
         world.db.number("SELECT count(*) FROM pgratchet.offsets WHERE next_offset = 10") == 40
     });
 

@@ -36,11 +36,7 @@ fn a_late_upsert_on_another_replica_cannot_slip_past_an_open_delete() {
     topic.send([delete(9, 1)]);
     wait_until_stored(&world, &topic);
 
-    let waiting = || {
-        world.db.number(
-            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'",
-        )
-    };
+    let waiting = || world.db.sessions("wait_event = 'advisory'");
     let mut gate = world.db.connect();
     gate.batch_execute("SELECT pg_advisory_lock(1)").unwrap();
     topic.send([delete(1, 2)]);

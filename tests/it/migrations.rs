@@ -14,9 +14,7 @@ fn concurrent_migrations_apply_each_step_once() {
     let mut gate = world.db.connect();
     gate.batch_execute("BEGIN; CREATE SCHEMA pgratchet").unwrap();
     let runs = [(); 6].map(|()| world.spawn(&["migrate"]));
-    let waiting =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-    world.db.wait_for_rows(waiting, &["6"]);
+    world.db.wait_for_sessions("wait_event_type = 'Lock'", 6);
 
     drop(gate);
 

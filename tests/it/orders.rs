@@ -103,9 +103,7 @@ impl Orders {
         let mut lock_holder = self.world.db.connect();
         lock_holder.batch_execute("BEGIN; LOCK TABLE orders IN SHARE MODE").unwrap();
         self.place(ids);
-        let waiters =
-            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'";
-        wait_until("the service to wait for the table", || self.world.db.number(waiters) > 0);
+        wait_until("the service to wait for the table", || self.world.db.sessions("wait_event = 'relation'") > 0);
         lock_holder
     }
 

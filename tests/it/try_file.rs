@@ -152,9 +152,7 @@ fn a_long_trial_gives_way() {
         .world
         .write("records", (1..1000).map(|id| format!("{}\n", json!({ "id": id, "version": 1 }))).collect::<String>());
     let process = trial.world.spawn(&["try", &trial.sink, "records"]);
-    let sleepers =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
-    db.wait_for_rows(sleepers, &["1"]);
+    db.wait_for_sessions("wait_event = 'PgSleep'", 1);
 
     db.execute("INSERT INTO orders VALUES (1, 9)");
 

@@ -41,9 +41,7 @@ fn two_redrives_at_once_take_each_letter_once() {
     gate.batch_execute("BEGIN; LOCK TABLE orders IN SHARE MODE").unwrap();
 
     let runs = [(); 2].map(|()| spawn(&orders, "redrive --execute --json"));
-    let waiting =
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-    db.wait_for_rows(waiting, &["2"]);
+    db.wait_for_sessions("wait_event_type = 'Lock'", 2);
     drop(gate);
     orders.place(120..124);
 

@@ -15,8 +15,7 @@ pub fn lose_reply_to_commit(rig: &mut Rig) {
 pub fn deliver_commit_late(rig: &mut Rig) {
     let (seat, commit) = rig.catch(Moment::InTransaction);
     until_noticed(&rig.replicas[seat], |_| commit.hang_up_on_replica());
-    let waiters = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-    wait_until("someone to wait for the open transaction", || !rig.world.db.query(waiters).is_empty());
+    wait_until("someone to wait for the open transaction", || rig.world.db.sessions("wait_event_type = 'Lock'") > 0);
 }
 
 pub fn cut(rig: &mut Rig) {

@@ -17,11 +17,10 @@ pub fn turn_read_only(rig: &mut Rig) {
 pub fn deadlock(rig: &mut Rig) {
     let (db, before) = (&rig.world.db, rig.retries("write_conflict"));
     let mut rival = db.connect();
-    let waiters = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'";
     // A waiter looks for a deadlock only once, so on a slow machine this may take another try.
     wait_until("a replica to lose a deadlock", || {
         rival.batch_execute("BEGIN; SET LOCAL deadlock_timeout = '1min'; LOCK effects IN SHARE MODE").unwrap();
-        wait_until("a replica to wait for the table", || !db.query(waiters).is_empty());
+        wait_until("a replica to wait for the table", || db.sessions("wait_event = 'relation'") > 0);
         rival.batch_execute("LOCK pgratchet.offsets IN SHARE MODE; ROLLBACK").unwrap();
         rig.retries("write_conflict") > before
     });

@@ -3,15 +3,12 @@
 use super::{BUG, FIX, Shop, TABLE};
 use crate::support::{Process, Signal, wait_until};
 
-const WAITERS: &str =
-    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-
 /// Kills a process while it waits for `lock`, which a step takes when it is well under way.
 fn kill_at(shop: &Shop, lock: &str, start: impl FnOnce() -> Process) {
     let mut holder = shop.world.db.connect();
     holder.batch_execute(&format!("BEGIN; {lock}")).unwrap();
     let victim = start();
-    wait_until(lock, || shop.world.db.number(WAITERS) > 0);
+    wait_until(lock, || shop.world.db.sessions("wait_event_type = 'Lock'") > 0);
     victim.signal(Signal::SIGKILL);
     drop((victim, holder));
     shop.world.db.wait_for_rows("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())", &["0"]);
@@ -150,10 +147,10 @@ fn generations_that_part_at_the_last_moment_are_not_exchanged() {
 
     before_first_look.batch_execute("BEGIN; SELECT FROM pgratchet.offsets FOR SHARE").unwrap();
     let swap = shop.start("swap", &["--timeout", "1ms", "--execute"]);
-    db.wait_for_rows(&format!("{WAITERS} AND query LIKE '%stop_until%'"), &["1"]);
+    db.wait_for_sessions("wait_event_type = 'Lock' AND query LIKE '%stop_until%'", 1);
     before_second_look.batch_execute("BEGIN; LOCK pgratchet.generations").unwrap();
     before_first_look.batch_execute("COMMIT").unwrap();
-    db.wait_for_rows(&format!("{WAITERS} AND wait_event = 'relation'"), &["1"]);
+    db.wait_for_sessions("wait_event = 'relation'", 1);
     before_second_look
         .batch_execute("UPDATE pgratchet.offsets SET next_offset = 0 WHERE generation = 2; COMMIT")
         .unwrap();

@@ -85,6 +85,19 @@ impl Database {
     pub fn wait_for_rows(&self, sql: &str, expected: &[&str]) {
         wait_for_value(sql, expected, || self.query(sql));
     }
+
+    /// How many of this database's sessions meet `condition`, which is on the columns of `pg_stat_activity`.
+    #[track_caller]
+    pub fn sessions(&self, condition: &str) -> i64 {
+        self.number(&format!(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND ({condition})"
+        ))
+    }
+
+    #[track_caller]
+    pub fn wait_for_sessions(&self, condition: &str, expected: i64) {
+        wait_for_value(condition, expected, || self.sessions(condition));
+    }
 }
 
 impl Drop for Database {
